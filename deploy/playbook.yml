@@ -1,1 +1,1 @@
-../crates/launch/deploy/playbook.yml
+../crates/tools/launch/deploy/playbook.yml

@@ -1,1 +1,1 @@
-../crates/launch/deploy/service.yml
+../crates/tools/launch/deploy/service.yml

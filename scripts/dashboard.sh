@@ -23,7 +23,7 @@ if [[ tests/dashboard/package-lock.json -nt tests/dashboard/node_modules/.packag
 fi
 
 tsc --project tests/dashboard
-eslint --config tests/dashboard/eslint.config.js crates/dashboard/web tests/dashboard
+eslint --config tests/dashboard/eslint.config.js crates/tools/dashboard/web tests/dashboard
 
 if [[ -z ${PQNTOR-} ]]; then
     cargo build --release --locked --bin pqntor

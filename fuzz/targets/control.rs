@@ -3,7 +3,7 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../crates/node/src/control/wire.rs"]
+#[path = "../../crates/router/node/src/control/wire.rs"]
 mod wire;
 
 use pqntor_node::config;

@@ -137,7 +137,7 @@ fn assert_state<T: super::cgo::Aes>(actual: &mut State<T, Aes128Enc>, expected: 
 #[test]
 #[ignore = "reads the Tor Project's vectors from outside the repository"]
 fn outside_data_published_cgo_vectors() {
-    let shared = std::env::var("PQNTOR_SHARED").unwrap_or("../../../shared".into());
+    let shared = std::env::var("PQNTOR_SHARED").unwrap_or("../../../../shared".into());
     let text = std::fs::read_to_string(shared + "/data/tor-vectors/cgo.json");
     let vectors: Value = serde_json::from_str(&text.unwrap()).unwrap();
     let cases = |name: &str| {

@@ -96,7 +96,7 @@ fn traces_are_found_beside_the_scenario() {
 #[test]
 #[ignore = "reads the shared data"]
 fn outside_data_a_recorded_starlink_link_keeps_its_mean_rate() {
-    let beside = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared");
+    let beside = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../../shared");
     let shared = std::env::var_os("PQNTOR_SHARED").map_or(beside, PathBuf::from);
     let link = "rate_trace = 'starlink_leocc_bw.mahimahi.gz'\ndelay_trace = 'starlink_leocc_delay_10ms.txt'";
     let scenario = pair(link, &shared.join("data/traces")).unwrap();

@@ -233,7 +233,7 @@ mod tests {
     #[test]
     #[ignore = "needs the shared test data"]
     fn outside_data_the_vallado_set_is_reproduced() {
-        let beside = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared");
+        let beside = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../../shared");
         let shared = std::env::var_os("PQNTOR_SHARED").map_or(beside, PathBuf::from);
         let read = |name| std::fs::read_to_string(shared.join("data/vallado").join(name)).unwrap();
         let (elements, expected) = (read("SGP4-VER.TLE"), read("tcppver.out"));

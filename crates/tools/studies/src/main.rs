@@ -16,10 +16,10 @@ mod timing;
 mod tls;
 
 // The two programs print and fail alike.
-#[path = "../../../src/exit.rs"]
+#[path = "../../../../src/exit.rs"]
 #[allow(dead_code)]
 mod exit;
-#[path = "../../../src/output.rs"]
+#[path = "../../../../src/output.rs"]
 #[allow(dead_code)]
 mod output;
 

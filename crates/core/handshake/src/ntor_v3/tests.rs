@@ -8,7 +8,7 @@ use crate::tape::Tape;
 #[test]
 #[ignore = "needs the shared data folder"]
 fn outside_data_tors_vector() {
-    let beside = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../../shared");
+    let beside = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../../../shared");
     let shared = std::env::var_os("PQNTOR_SHARED").map_or_else(beside, PathBuf::from);
     let file = std::fs::read(shared.join("data/tor-vectors/ntor-v3.json")).unwrap();
     let vector: serde_json::Value = serde_json::from_slice(&file).unwrap();

@@ -36,7 +36,7 @@ struct Event {
 }
 
 fn read(path: &str) -> String {
-    let beside = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared");
+    let beside = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../../shared");
     let shared = std::env::var_os("PQNTOR_SHARED").map_or(beside, PathBuf::from);
     std::fs::read_to_string(shared.join("data").join(path)).unwrap()
 }
