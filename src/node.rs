@@ -4,10 +4,11 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use pqntor_node::config::{Config, PasswordHash};
-use pqntor_node::keys::{AuthorityKeys, Identity};
-use pqntor_node::store::Store;
-use pqntor_node::{Node, control, log};
+use pqntor_authority::AuthorityKeys;
+use pqntor_host::{Random, Store};
+use pqntor_node::log::Logs;
+use pqntor_relay::keys::Identity;
+use pqntor_torrc::{Config, PasswordHash};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::exit::bad_input;
@@ -34,7 +35,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     if let Some(password) = args.hash_password {
-        return output::line(PasswordHash::new(password.as_bytes()));
+        return output::line(PasswordHash::new(password.as_bytes(), &mut Random::system().rng()));
     }
     let config = load(&args.torrc.unwrap_or_default(), &args.options).map_err(bad_input)?;
     if args.verify_config {
@@ -44,14 +45,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if args.list_fingerprint {
         return list_identities(&config);
     }
-    log::init(&config)?;
+    let logs = Logs::init(&config)?;
     raise_file_limit();
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     if let Some(threads) = config.threads.map(NonZeroUsize::get) {
         runtime.worker_threads(threads);
     }
     let runtime = runtime.enable_all().build().context("cannot start the node's threads")?;
-    let outcome = runtime.block_on(serve(config));
+    let outcome = runtime.block_on(serve(config, logs));
     // A name lookup that hangs must not hold up the exit. Files are only ever replaced whole.
     runtime.shutdown_background();
     outcome
@@ -71,11 +72,10 @@ fn load(torrc: &Path, options: &[String]) -> anyhow::Result<Config> {
     Ok(Config::load_with(torrc, pairs.iter().cloned().map(Into::into).collect())?)
 }
 
-async fn serve(config: Config) -> anyhow::Result<()> {
+async fn serve(config: Config, logs: Logs) -> anyhow::Result<()> {
     let stop = signals::stop_request()?;
-    let node = async { Ok(control::serve(Node::start(config).await?).await?) };
     tokio::select! {
-        outcome = node => outcome,
+        outcome = pqntor_node::run(config, logs) => Ok(outcome?),
         () = stop => Ok(()),
     }
 }
@@ -85,10 +85,11 @@ fn list_identities(config: &Config) -> anyhow::Result<()> {
         return Err(bad_input(anyhow!("a client has no identity; a relay's torrc has an ORPort")));
     }
     let store = Store::open(&config.data_directory)?;
-    let (name, ids) = (&config.nickname, Identity::load_or_create(&store)?.ids());
+    let (name, ids) =
+        (&config.nickname, Identity::load_or_create(&store, &Random::system())?.ids());
     output::line(format_args!("{name} {}\n{name} {}", ids.rsa, ids.pq))?;
     if config.is_authority {
-        let v3ident = AuthorityKeys::load_or_create(&store)?.v3ident();
+        let v3ident = AuthorityKeys::load_or_create(&store, &Random::system())?.v3ident();
         output::line(format_args!("{name} v3ident={v3ident}"))?;
     }
     Ok(())

@@ -1,11 +1,23 @@
-//! Link, circuit and stream state machines of pqntor.
+//! The protocols that nodes speak, as state machines with no I/O.
+//!
+//! Bytes and the time go in; bytes, events and the next deadline come out. From the wire upwards:
+//!
+//! - A [`link`] is a TLS connection between two neighbours, who have proved who they are.
+//! - A [`circuit`] runs over several links. Its client shares a layer of encryption with each relay.
+//! - A [`stream`] is one connection of an application, among the many that a circuit carries.
+//! - [`socks`] is how an application asks a client for a stream.
 //!
 //! Internal to `pqntor`: this interface may change in any release.
 
 pub mod circuit;
+mod fault;
+mod features;
+mod hop;
 pub mod link;
-pub mod path;
+mod onion;
 pub mod replay;
 pub mod socks;
+pub mod stream;
 
-pub use path::Build;
+pub use fault::{Fault, Misbehaviour, Misuse, Owed};
+pub use hop::{Carriage, Hop};

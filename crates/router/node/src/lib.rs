@@ -1,24 +1,15 @@
-//! The sockets, files and tasks of a pqntor node.
+//! Starts a node in the roles that its options give it, and stops it.
+//!
+//! A [`Node`] runs in whatever [`Surroundings`] it is handed, so the simulator starts the same one
+//! as [`run`] does in a process of its own.
 //!
 //! Internal to `pqntor`: this interface may change in any release.
 
-mod circuit;
-pub mod client;
-pub mod config;
-mod context;
-pub mod control;
-pub mod counters;
-pub mod directory;
-mod entropy;
-pub mod keys;
-mod link;
 pub mod log;
 mod metrics;
 mod node;
-mod relay;
-pub mod store;
-mod stream;
-pub mod tls;
-mod transport;
+mod ports;
+mod process;
 
-pub use node::{Listeners, Node, StartError};
+pub use node::{Node, StartError, Surroundings};
+pub use process::run;

@@ -4,7 +4,6 @@
 
 mod collect;
 mod page;
-mod tcp;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -14,11 +13,10 @@ use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::{JoinSet, spawn_blocking};
+use pqntor_circuits::Links;
+use pqntor_control::Handles;
+use pqntor_transport::{Connection, Limit, Listener, Network};
 use tokio::time::timeout;
-
-use crate::context::{self, Context};
 
 const MAX_CONNECTIONS: usize = 32;
 /// For a request and its answer.
@@ -27,29 +25,45 @@ const MAX_HEAD_LEN: usize = 8192;
 const TEXT_FORMAT: HeaderValue =
     HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
 
-/// Serves a `MetricsPort`. It hangs up on addresses that the policy rejects.
-pub(crate) async fn listen(context: Arc<Context>, listener: TcpListener) {
-    let (started, mut connections) = (Instant::now(), JoinSet::new());
-    loop {
-        let (tcp, address) = context::accept(&listener).await;
-        while connections.try_join_next().is_some() {}
-        let is_allowed = context.config().metrics_policy.allows(address.ip());
-        if is_allowed && connections.len() < MAX_CONNECTIONS {
-            connections.spawn(timeout(PATIENCE, serve(context.clone(), tcp, started)));
-        } else {
-            context.counters.refuse("metrics");
+/// What the metrics are read from.
+pub(crate) struct Metrics {
+    node: Handles,
+    links: Links,
+    network: Arc<dyn Network>,
+    started: Instant,
+}
+
+impl Metrics {
+    pub(crate) fn new(node: Handles, links: Links, network: Arc<dyn Network>) -> Arc<Self> {
+        Arc::new(Self { started: node.env.clock.instant(), node, links, network })
+    }
+
+    /// Serves these ports from now on. It hangs up on addresses that the policy rejects.
+    pub(crate) fn serve(self: Arc<Self>, listeners: Vec<Listener>) {
+        for listener in listeners {
+            let (metrics, config) = (self.clone(), self.node.config.clone());
+            let admits = move |address| config.get().metrics_policy.allows(address);
+            listener.serve(
+                &self.node.env,
+                Limit::new(MAX_CONNECTIONS, "metrics"),
+                admits,
+                move |stream| {
+                    let exchange = timeout(PATIENCE, answer(metrics.clone(), stream));
+                    async { drop(exchange.await) }
+                },
+            );
         }
     }
 }
 
-async fn serve(context: Arc<Context>, tcp: TcpStream, started: Instant) -> hyper::Result<()> {
+async fn answer(metrics: Arc<Metrics>, stream: Connection) -> hyper::Result<()> {
     let service = service_fn(|request: Request<_>| {
-        let context = context.clone();
+        let (tasks, metrics) = (metrics.node.env.tasks.clone(), metrics.clone());
         let is_scrape = matches!(*request.method(), Method::GET | Method::HEAD)
             && request.uri().path() == "/metrics";
         async move {
             let (status, text) = if is_scrape {
-                match spawn_blocking(move || collect::all(&context, started)).await {
+                match tasks.blocking(move || collect::all(&metrics).encode()).await {
                     Ok(page) => (StatusCode::OK, page),
                     Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")),
                 }
@@ -64,5 +78,5 @@ async fn serve(context: Arc<Context>, tcp: TcpStream, started: Instant) -> hyper
     });
     let mut http = hyper::server::conn::http1::Builder::new();
     http.max_buf_size(MAX_HEAD_LEN).keep_alive(false).half_close(true);
-    http.serve_connection(TokioIo::new(tcp), service).await
+    http.serve_connection(TokioIo::new(stream), service).await
 }

@@ -1,175 +1,204 @@
-//! Starts a node in the roles that its options give it.
+//! Hands each role the parts that it needs.
 
 use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
-use jiff::Timestamp;
-use tokio::net::{TcpListener, TcpSocket};
+use pqntor_authority::{Authority, AuthorityKeys, Desk};
+use pqntor_circuits::{Links, Registry};
+use pqntor_client::Client;
+use pqntor_control::Handles;
+use pqntor_dirsync::{Directory, Follower, Server, Source};
+use pqntor_host::{Environment, Scope, Store, store};
+use pqntor_relay::Relay;
+use pqntor_relay::keys::{Keyring, RelayKeys};
+use pqntor_torrc::{Config, LiveConfig};
+use pqntor_transport::{
+    BindError, Connector, KeySource, Listener, Network, Resolver, SystemResolver, Tcp,
+};
 use tokio::sync::watch;
 
-use crate::circuit::{self, Registry};
-use crate::client::Client;
-use crate::config::{Config, Port};
-use crate::context::Context;
-use crate::counters::Counters;
-use crate::directory::{Directory, RelaySetup};
-use crate::keys::{AuthorityKeys, Ids, Keyring, Lifetimes};
-use crate::link::{self, Links};
-use crate::metrics;
-use crate::relay::Relay;
-use crate::store::{self, Store};
-use crate::transport::OneHop;
+use crate::metrics::Metrics;
+use crate::ports::Ports;
 
 /// A running node. Dropping it stops its tasks.
 pub struct Node {
-    pub(crate) context: Arc<Context>,
-    config: watch::Sender<Arc<Config>>,
-    client: Option<Client>,
-    listeners: Listeners,
-    _alive: watch::Sender<()>,
+    handles: Handles,
+    _tasks: Scope,
 }
 
-/// The addresses that a node has bound.
-#[derive(Clone, Debug, Default)]
-pub struct Listeners {
-    pub or: Vec<SocketAddr>,
-    pub dir: Vec<SocketAddr>,
-    pub socks: Vec<SocketAddr>,
-    pub metrics: Vec<SocketAddr>,
+/// All that a node has of the world.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub env: Environment,
+    pub network: Arc<dyn Network>,
+    pub resolver: Arc<dyn Resolver>,
+    pub store: Store,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    #[error("cannot listen on {option} {address}: {cause}; free it or choose another")]
-    Bind { option: &'static str, address: SocketAddr, cause: io::Error },
+    #[error(transparent)]
+    Bind(#[from] BindError),
     #[error(transparent)]
     Store(#[from] store::Error),
     #[error(transparent)]
-    System(io::Error),
+    Relay(#[from] pqntor_relay::StartError),
+    #[error(transparent)]
+    Control(#[from] pqntor_control::StartError),
+    #[error(transparent)]
+    System(#[from] io::Error),
+}
+
+/// What the roles of one node have in common.
+struct Groundwork<'a> {
+    config: &'a Config,
+    around: Surroundings,
+    directory: Directory,
+    connector: Connector,
+    links: Links,
+}
+
+impl Surroundings {
+    /// The system's own, with the options' data directory.
+    pub fn system(config: &Config) -> Result<Self, StartError> {
+        let env = Environment::system();
+        Ok(Self {
+            network: Arc::new(Tcp::new(config.tcp_congestion_control.clone())?),
+            resolver: Arc::new(SystemResolver::new(env.tasks.clone())),
+            store: Store::open(&config.data_directory)?,
+            env,
+        })
+    }
 }
 
 impl Node {
     /// Binds all ports but those for control, loads the keys, and starts the tasks.
-    pub async fn start(config: Config) -> Result<Self, StartError> {
-        std::thread::spawn(pqntor_handshake::warm_up);
-        keep_heap();
-        link::check_congestion_control(&config).map_err(StartError::System)?;
-        let or = bind_all("ORPort", &config.or_ports)?;
-        let dir = bind_all("DirPort", &config.dir_ports)?;
-        let socks = bind_all("SocksPort", &config.socks_ports)?;
-        let metrics = bind_all("MetricsPort", &config.metrics_ports)?;
-        let addresses = |bound: &[(_, Port)]| bound.iter().map(|(_, port)| port.address).collect();
-        let listeners = Listeners {
-            or: addresses(&or),
-            dir: addresses(&dir),
-            socks: addresses(&socks),
-            metrics: addresses(&metrics),
+    pub fn start(config: Config, mut around: Surroundings) -> Result<Self, StartError> {
+        let scope;
+        (around.env.tasks, scope) = around.env.tasks.scoped();
+        let ports = Ports::bind(&config, &*around.network)?;
+        let listeners = ports.addresses();
+        let keys = config.is_relay().then(|| start_keyring(&config, &around)).transpose()?;
+        let base = Groundwork::new(&config, around, keys.clone());
+
+        let (relay, authority) = match keys {
+            Some(keys) => {
+                base.start_relay(keys, ports.or, ports.dir).map(|(it, also)| (Some(it), also))?
+            }
+            None => (None, None),
         };
-
-        let store = Store::open(&config.data_directory)?;
-        let keyring = config
-            .is_relay()
-            .then(|| Keyring::open(store.clone(), lifetimes(&config), Timestamp::now()));
-        let keyring = keyring.transpose()?;
-        let relay =
-            keyring.as_ref().map(|keyring| Relay::new(&config, keyring.subscribe(), store.clone()));
-        let relay = relay.transpose()?;
-        let authority =
-            config.is_authority.then(|| AuthorityKeys::load_or_create(&store)).transpose()?;
-
-        let config = Arc::new(config);
-        let (config_sender, alive) = (watch::Sender::new(config.clone()), watch::Sender::new(()));
-        let context = Arc::new(Context {
-            config: config_sender.subscribe(),
-            counters: Arc::default(),
-            directory: Directory::new(config_sender.subscribe(), store.clone()),
-            links: Links::new(),
-            circuits: Registry::new(config.max_mem_in_queues),
-            relay,
-            alive: alive.subscribe(),
+        let Groundwork {
+            around: Surroundings { env, network, store, .. }, directory, links, ..
+        } = base;
+        let client = config.is_client().then(|| {
+            let (env, store, links, directory) =
+                (env.clone(), store.clone(), links.clone(), directory.clone());
+            let parts =
+                pqntor_client::Parts { env, store, links, directory, socks_ports: ports.socks };
+            Client::start(config.client_settings(), parts)
         });
-        let client =
-            config.is_client().then(|| Client::start(context.clone(), store, socks)).transpose()?;
-
-        let unbound = config.or_ports.iter().filter(|port| !port.listen);
-        let advertised =
-            or.iter().map(|(_, port)| port).chain(unbound).filter(|port| port.advertise);
-        let setup = keyring.as_ref().map(|keyring| RelaySetup {
-            keys: keyring.subscribe(),
-            authority,
-            or_addresses: advertised.map(|port| config.advertised(port.address)).collect(),
-            dir_listeners: dir.into_iter().map(|(listener, _)| listener).collect(),
-        });
-        or.into_iter()
-            .for_each(|(listener, _)| context.spawn(link::listen(context.clone(), listener)));
-        for (listener, _) in metrics {
-            context.spawn(metrics::listen(context.clone(), listener));
+        let client = client.transpose()?;
+        if authority.is_none() {
+            let follower = Follower {
+                directory: directory.clone(),
+                settings: config.directory_settings(),
+                network: network.clone(),
+                links: links.clone(),
+                guards: client.clone().filter(|_| relay.is_none()).map(|it| Arc::new(it) as _),
+            };
+            follower.start(store);
         }
-        keyring.into_iter().for_each(|keyring| context.spawn(keyring.run()));
-        context.spawn(circuit::watch_over(context.clone()));
-        context.spawn(context.directory.clone().run(OneHop(context.clone()), setup));
-        Ok(Self { context, config: config_sender, client, listeners, _alive: alive })
+
+        let (ids, own_client) = (relay.as_ref().map(Relay::ids), client.clone());
+        let config = Arc::new(LiveConfig::new(config, move |config| {
+            own_client.iter().for_each(|client| client.reconfigure(config.client_settings()));
+            relay.iter().for_each(|relay| relay.reconfigure(config.relay_settings()));
+            authority.iter().for_each(|it| it.reconfigure(config.authority_settings()));
+        }));
+        let handles = Handles { env, config, directory, client, ids, listeners };
+        Metrics::new(handles.clone(), links, network).serve(ports.metrics);
+        Ok(Self { handles, _tasks: scope })
     }
 
-    /// The options in force. Send new ones to change those that a running node heeds.
-    pub fn config(&self) -> &watch::Sender<Arc<Config>> {
-        &self.config
-    }
-
-    pub fn client(&self) -> Option<&Client> {
-        self.client.as_ref()
-    }
-
-    pub fn directory(&self) -> &Directory {
-        &self.context.directory
-    }
-
-    pub fn counters(&self) -> &Arc<Counters> {
-        &self.context.counters
-    }
-
-    pub fn listeners(&self) -> &Listeners {
-        &self.listeners
-    }
-
-    /// Its identities, if it is a relay.
-    pub fn ids(&self) -> Option<Ids> {
-        self.context.relay.as_ref().map(|relay| relay.keys().ids())
+    pub fn handles(&self) -> &Handles {
+        &self.handles
     }
 }
 
-/// Once it has freed a block this large, glibc stops handing the heap back to the kernel between
-/// batches of cells, only to fault it in again.
-fn keep_heap() {
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(2 << 20)));
+impl<'a> Groundwork<'a> {
+    fn new(
+        config: &'a Config,
+        around: Surroundings,
+        keys: Option<watch::Receiver<Arc<RelayKeys>>>,
+    ) -> Self {
+        let env = &around.env;
+        let link_keys = keys.map(|keys| Arc::new(move || keys.borrow().link.clone()) as KeySource);
+        let connector = Connector::new(env.clone(), around.network.clone(), link_keys);
+        let directory = Directory::start(env.clone());
+        let registry = Registry::start(env.clone(), config.max_mem_in_queues);
+        let links = Links::new(registry, connector.clone(), directory.netdir());
+        Self { config, around, directory, connector, links }
+    }
+
+    /// Starts the relay, and the authority if the relay is one.
+    fn start_relay(
+        &self,
+        keys: watch::Receiver<Arc<RelayKeys>>,
+        or_ports: Vec<Listener>,
+        dir_ports: Vec<Listener>,
+    ) -> Result<(Relay, Option<Authority>), StartError> {
+        let (config, directory) = (self.config, self.directory.clone());
+        let Surroundings { env, network, resolver, store } = self.around.clone();
+        let bound =
+            |listeners: &[Listener]| listeners.iter().map(Listener::address).collect::<Vec<_>>();
+        let (identity, dir_port) =
+            (keys.borrow().identity.clone(), config.advertised_dir_port(&bound(&dir_ports)));
+        let desk = config.is_authority.then(Desk::default);
+        let server =
+            Server::new(directory.clone(), identity.ids().rsa, desk.as_ref().map(Desk::registrar));
+        let others = config.authorities.iter().filter(|_| !config.is_authority);
+        let parts = pqntor_relay::Parts {
+            authorities: others.map(|it| Source::dir_port(&env, &network, it)).collect(),
+            addresses: config.advertised_or_ports(&bound(&or_ports)),
+            env: env.clone(),
+            store: store.clone(),
+            links: self.links.clone(),
+            directory: directory.clone(),
+            directory_server: server.clone(),
+            network,
+            resolver,
+            keys,
+            or_ports,
+            dir_port,
+        };
+        let relay = Relay::start(config.relay_settings(), parts)?;
+        dir_ports.into_iter().for_each(|listener| server.listen(listener));
+        let Some(desk) = desk else { return Ok((relay, None)) };
+        let keys = AuthorityKeys::load_or_create(&store, &env.random)?;
+        let (connector, descriptor) = (self.connector.clone(), relay.descriptor());
+        let parts = pqntor_authority::Parts {
+            env,
+            store,
+            connector,
+            directory,
+            desk,
+            keys,
+            identity,
+            descriptor,
+            dir_port,
+        };
+        Ok((relay, Some(Authority::start(config.authority_settings(), parts))))
+    }
 }
 
-fn lifetimes(config: &Config) -> Lifetimes {
-    let testing = |time| Lifetimes { signing: time, link: time, onion: time, overlap: time };
-    config.key_lifetime.map(testing).unwrap_or_default()
-}
-
-/// Listens for `option`, on a port that may have been in use a moment ago.
-pub(crate) fn bind(option: &'static str, address: SocketAddr) -> Result<TcpListener, StartError> {
-    let listen = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        if address.is_ipv6() {
-            socket2::SockRef::from(&socket).set_only_v6(true)?;
-        }
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        socket.listen(4096)
-    };
-    listen().map_err(|cause| StartError::Bind { option, address, cause })
-}
-
-/// Each listener, and its port with the address that it got.
-fn bind_all(option: &'static str, ports: &[Port]) -> Result<Vec<(TcpListener, Port)>, StartError> {
-    let bound = ports.iter().filter(|port| port.listen).map(|port| {
-        let listener = bind(option, port.address)?;
-        let address = listener.local_addr().map_err(StartError::System)?;
-        Ok((listener, Port { address, ..*port }))
-    });
-    bound.collect()
+fn start_keyring(
+    config: &Config,
+    around: &Surroundings,
+) -> Result<watch::Receiver<Arc<RelayKeys>>, store::Error> {
+    let Surroundings { env, store, .. } = around;
+    let keyring =
+        Keyring::open(store.clone(), env.random.clone(), config.key_lifetimes(), env.clock.now())?;
+    let keys = keyring.subscribe();
+    env.tasks.spawn(keyring.run(env.clone()));
+    Ok(keys)
 }

@@ -1,4 +1,4 @@
-//! The relay's step, which needs no circuit and so can be taken on any thread.
+//! The relay's public-key step in a handshake, which needs no circuit and so can be taken on any thread.
 
 use std::fmt;
 
@@ -9,8 +9,9 @@ use pqntor_handshake::{KeySeed, OnionSecretKeys, Suite, fast, ntor, one_pass, se
 use pqntor_identity::{Ed25519Id, RsaId};
 use rand::CryptoRng;
 
-use super::Fault;
-use super::terms::Terms;
+use super::create_commands;
+use crate::Fault;
+use crate::features::NegotiatedFeatures;
 
 /// What a relay answers CREATE cells with.
 pub struct Answerer<'a> {
@@ -23,17 +24,19 @@ pub struct Answerer<'a> {
     pub admit: &'a dyn Fn(i64, &[u8; 32]) -> bool,
 }
 
-/// The result of a relay's public-key work, for [`Circuit::accept`](super::Circuit::accept).
+/// The result of a relay's public-key work, for [`RelayCircuit::accept`](super::RelayCircuit::accept).
 pub struct Answer {
     pub handshake: Handshake,
-    pub(super) terms: Terms,
+    pub(super) features: NegotiatedFeatures,
     pub(super) step: Step,
 }
 
 /// The kind of handshake that a client asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Handshake {
+    /// CREATE_FAST, which has no public-key step and serves one-hop directory requests.
     Fast,
+    /// Tor's handshake before ntor-v3.
     LegacyNtor,
     Suite(Suite),
 }
@@ -50,10 +53,13 @@ pub enum Refusal {
 }
 
 pub(super) enum Step {
+    /// The reply can leave at once.
     Reply { command: Command, reply: Vec<u8>, seed: KeySeed, upgrade: Option<Upgrade> },
+    /// The reply must wait for those of the hops `onward`, if there are any.
     OnePass { sealer: Sealer, onward: Option<(NextHop, Create)> },
 }
 
+/// The post-quantum exchange that is to follow ntor-v3 inside the circuit.
 pub(super) struct Upgrade {
     pub(super) offer: Offer,
     pub(super) onion_keys: Vec<OnionSecretKeys>,
@@ -75,14 +81,14 @@ impl Answerer<'_> {
     ) -> Result<Answer, Refusal> {
         let legacy = |handshake, command, reply, seed| {
             let step = Step::Reply { command, reply, seed, upgrade: None };
-            Ok(Answer { handshake, terms: Terms::LEGACY, step })
+            Ok(Answer { handshake, features: NegotiatedFeatures::LEGACY, step })
         };
         if command == Command::CREATE_FAST {
             let (reply, seed) = fast::server_reply(body, rng)?;
             return legacy(Handshake::Fast, Command::CREATED_FAST, reply.into(), seed);
         }
         let create = Create::parse(body)?;
-        let (expected, reply_command) = super::relay::create_commands(&create);
+        let (expected, reply_command) = create_commands(&create);
         if command != expected {
             return Err(Refusal::Unsupported);
         }
@@ -114,9 +120,10 @@ impl Answerer<'_> {
         let id = self.ed25519_id.as_bytes();
         let (reply, seed) = server_reply(suite, id, self.onion_keys, request, rng, |message| {
             asked = Extensions::parse(message).ok()?;
-            Some(Terms::grant(&asked).encode())
+            Some(NegotiatedFeatures::grant(&asked).encode())
         })?;
-        let terms = Terms::agree(suite, &asked, &Terms::grant(&asked))?;
+        let features =
+            NegotiatedFeatures::agree(suite, &asked, &NegotiatedFeatures::grant(&asked))?;
         let target = asked.upgrade.map(|target| self.suite(target)).transpose()?;
         let upgrade = match target.map(Suite::ml_kem) {
             None => None,
@@ -126,7 +133,7 @@ impl Answerer<'_> {
             Some(_) => return Err(Refusal::Unsupported),
         };
         let handshake = Handshake::Suite(target.unwrap_or(suite));
-        Ok(Answer { handshake, terms, step: Step::Reply { command, reply, seed, upgrade } })
+        Ok(Answer { handshake, features, step: Step::Reply { command, reply, seed, upgrade } })
     }
 
     fn one_pass(
@@ -144,8 +151,8 @@ impl Answerer<'_> {
         if !(self.admit)(asked.valid_after.ok_or(Malformed("one-pass request"))?, &h1) {
             return Err(Refusal::Replay);
         }
-        let granted = Terms::grant(&asked);
-        let terms = Terms::agree(suite, &asked, &granted)?;
+        let granted = NegotiatedFeatures::grant(&asked);
+        let features = NegotiatedFeatures::agree(suite, &asked, &granted)?;
         let onward = match layer.forward {
             Some(forward) => {
                 let next = NextHop::read(&mut Reader::new("next hop", &forward.next_hop))?;
@@ -156,7 +163,7 @@ impl Answerer<'_> {
         let sealer = Sealer { reply: layer.responder.respond(rng)?, message: granted.encode() };
         Ok(Answer {
             handshake: Handshake::Suite(suite),
-            terms,
+            features,
             step: Step::OnePass { sealer, onward },
         })
     }

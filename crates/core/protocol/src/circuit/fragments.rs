@@ -2,48 +2,66 @@
 
 use pqntor_cell::{Command, Message, Reader, RelayCommand};
 
-use super::{Control, Fault};
+use crate::{Fault, Misbehaviour};
 
 /// The longest fragmented message. An EXTEND_WIDE for `pq1024` takes 3.3 kB.
 pub(super) const MAX_LEN: usize = 4096;
 
-/// The message under way and its full length. Its fragments follow with nothing between them.
+/// A whole message that concerns the circuit itself, and none of its streams.
+pub(super) struct CircuitMessage {
+    /// The command of its first cell.
+    pub(super) carrier: Command,
+    pub(super) command: RelayCommand,
+    pub(super) data: Vec<u8>,
+}
+
+/// The message under way, if there is one. Its fragments follow with nothing between them.
 #[derive(Default)]
-pub(super) struct Reassembly(Option<(Control, usize)>);
+pub(super) struct Reassembly(Option<Partial>);
+
+struct Partial {
+    so_far: CircuitMessage,
+    full_len: usize,
+}
 
 impl Reassembly {
     pub(super) fn push(
         &mut self,
         carrier: Command,
         message: Message,
-    ) -> Result<Option<Control>, Fault> {
+    ) -> Result<Option<CircuitMessage>, Fault> {
         let mut fragment = Reader::new("fragment", message.data);
-        let (mut control, len) = match (self.0.take(), message.command) {
+        let Partial { mut so_far, full_len } = match (self.0.take(), message.command) {
             (Some(partial), RelayCommand::FRAGMENT) => partial,
             (None, RelayCommand::FRAGMENT) | (Some(_), _) => {
-                return Err(Fault::Violation("a fragment out of place"));
+                return Err(Misbehaviour::FragmentOutOfPlace.into());
             }
             (None, command) => {
-                (Control { carrier, command, data: Vec::new() }, fragment.u16()?.into())
+                let so_far = CircuitMessage { carrier, command, data: Vec::new() };
+                Partial { so_far, full_len: fragment.u16()?.into() }
             }
         };
-        control.data.extend_from_slice(fragment.rest());
-        if len > MAX_LEN || control.data.len() > len || fragment.rest().is_empty() {
+        so_far.data.extend_from_slice(fragment.rest());
+        if full_len > MAX_LEN || so_far.data.len() > full_len || fragment.rest().is_empty() {
             return Err(fragment.malformed().into());
         }
-        if control.data.len() < len {
-            self.0 = Some((control, len));
+        if so_far.data.len() < full_len {
+            self.0 = Some(Partial { so_far, full_len });
             return Ok(None);
         }
-        Ok(Some(control))
+        Ok(Some(so_far))
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.0.is_some()
     }
 
     /// For where nothing but a fragmented message may come.
     pub(super) fn check_busy(&self) -> Result<(), Fault> {
-        self.0.as_ref().map(drop).ok_or(Fault::Violation("a message in the middle of an upgrade"))
+        self.0.as_ref().map(drop).ok_or(Fault::from(Misbehaviour::MessageDuringUpgrade))
     }
 
     pub(super) fn check_idle(&self) -> Result<(), Fault> {
-        self.0.as_ref().map_or(Ok(()), |_| Err(Fault::Violation("a message between fragments")))
+        self.0.as_ref().map_or(Ok(()), |_| Err(Misbehaviour::MessageBetweenFragments.into()))
     }
 }

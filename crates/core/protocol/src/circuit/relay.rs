@@ -1,153 +1,268 @@
 //! A relay's side of a circuit: answering, extending and forwarding.
 
+use std::collections::VecDeque;
 use std::mem;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use pqntor_cell::create::{Create, Extend, NextHop, encode_reply, parse_reply};
 use pqntor_cell::{Cell, Command, Format, Party, RelayCommand};
 use pqntor_handshake::KeySeed;
+use rand::CryptoRng;
 
-use super::answer::{Sealer, Step, Upgrade};
-use super::terms::Terms;
-use super::{Answer, Control, End, Event, Fault, Side, fragments};
+use super::answer::{Answer, Sealer, Step, Upgrade};
+use super::endpoint::{Delivered, Endpoint};
+use super::fragments::{self, CircuitMessage};
+use super::{Side, check_not_destroyed, create_commands, relay_body};
+use crate::features::NegotiatedFeatures;
+use crate::onion::drain;
+use crate::stream::{Purpose, StreamKey};
+use crate::{Fault, Misbehaviour, Misuse, Owed};
 
 /// Each EXTEND needs one, so this bounds a circuit's length.
 const MAX_RELAY_EARLY: u8 = 8;
+/// How long a relay holds state for an extension, an upgrade or a message that is unfinished.
+const PATIENCE: Duration = Duration::from_secs(90);
 
-#[derive(Default)]
-pub(super) struct Relay {
+/// A circuit as one of its relays sees it: one layer of keys, and up to two neighbours.
+pub struct RelayCircuit {
+    pub(super) end: Endpoint,
     next: Next,
-    /// An offer that is out, and the ntor-v3 seed. Nothing but its answer may come.
-    upgrade: Option<Box<(Upgrade, KeySeed)>>,
+    /// While this is set, nothing but the client's answer to it may come.
+    upgrade: Option<Box<OfferedUpgrade>>,
     relay_early: u8,
+    /// Cells for the next hop.
     output: Vec<u8>,
+    events: VecDeque<RelayEvent>,
+    /// Since when a peer has owed something.
+    waiting_since: Option<Instant>,
 }
 
-#[derive(Default)]
+/// Something that the relay must do for a circuit.
+#[derive(Debug)]
+pub enum RelayEvent {
+    /// Get a link to this hop, and then call [`RelayCircuit::attach`].
+    Extend(NextHop),
+    /// Serve this stream, and release it when done.
+    Stream(StreamKey, Purpose),
+}
+
+/// What lies beyond this relay.
 enum Next {
-    #[default]
+    /// Nothing: this is the last hop.
     None,
-    Connecting(Create, Report),
-    /// A CREATE is out under this id, and this cell must answer it.
-    Creating(u32, Command, Report),
+    /// The client has named a next hop, to which there is no link yet.
+    Connecting {
+        create: Create,
+        report: Report,
+    },
+    /// A CREATE is out under this id, and a cell of the `expected` kind must answer it.
+    Creating {
+        id: u32,
+        expected: Command,
+        report: Report,
+    },
+    /// The next hop, which knows the circuit by this id.
     Open(u32),
+    /// Another circuit that ends at this relay.
+    Joined,
+    Closed,
 }
 
 /// How the next hop's reply goes back to the client.
 enum Report {
     Extended2,
     ExtendedWide,
-    OnePass(Box<Sealer>, Terms),
+    OnePass(Box<Sealer>, NegotiatedFeatures),
 }
 
-/// The cell that carries this request, and the one that carries its reply.
-pub(super) fn create_commands(create: &Create) -> (Command, Command) {
-    match create.is_narrow() {
-        true => (Command::CREATE2, Command::CREATED2),
-        false => (Command::CREATE_WIDE, Command::CREATED_WIDE),
+struct OfferedUpgrade {
+    upgrade: Upgrade,
+    /// The keys of the ntor-v3 handshake, which go into the new ones.
+    classical: KeySeed,
+}
+
+impl RelayCircuit {
+    /// A circuit whose CREATE came with this id. [`Self::accept`] starts it.
+    pub fn new(id: u32, rng: &mut impl CryptoRng) -> Self {
+        Self {
+            end: Endpoint::new(id, rng),
+            next: Next::None,
+            upgrade: None,
+            relay_early: 0,
+            output: Vec::new(),
+            events: VecDeque::new(),
+            waiting_since: None,
+        }
     }
-}
 
-impl Relay {
-    pub(super) fn accept(&mut self, end: &mut End, answer: Answer) -> Result<(), Fault> {
-        let Answer { terms, step, .. } = answer;
+    /// Replies to the circuit's CREATE.
+    pub fn accept(&mut self, answer: Answer, now: Instant) -> Result<(), Fault> {
+        if !matches!(self.next, Next::None) || self.end.onion.depth() > 0 {
+            return Err(Misuse::OutOfTurn.into());
+        }
+        let Answer { features, step, .. } = answer;
         match step {
             Step::Reply { command, reply, seed, upgrade } => {
                 let is_fast = command == Command::CREATED_FAST;
                 let body = if is_fast { reply } else { encode_reply(&reply) };
-                start(end, command, &body, terms, &seed, upgrade.is_some());
-                if let Some(upgrade) = upgrade {
-                    end.onion.send_fragmented(RelayCommand::UPGRADE_OFFER, upgrade.offer.message());
-                    self.upgrade = Some(Box::new((upgrade, seed)));
+                self.start(command, &body, features, &seed);
+                match upgrade {
+                    Some(upgrade) => self.offer(upgrade, seed),
+                    None => self.end.streams.admit(),
                 }
-                Ok(())
             }
             Step::OnePass { sealer, onward: Some((next, create)) } => {
-                self.extend(end, next, create, Report::OnePass(sealer.into(), terms))
+                self.extend(next, create, Report::OnePass(sealer.into(), features))?;
             }
-            Step::OnePass { sealer, onward: None } => seal(end, sealer, terms, &[]),
+            Step::OnePass { sealer, onward: None } => self.seal(sealer, features, &[])?,
         }
+        self.note_waiting(now);
+        Ok(())
     }
 
-    pub(super) fn attach(&mut self, id: u32) {
-        self.next = match mem::take(&mut self.next) {
-            Next::Connecting(create, report) => {
-                let (command, reply) = create_commands(&create);
-                Cell { circuit: id, command, body: &create.encode() }.encode(&mut self.output);
-                Next::Creating(id, reply, report)
-            }
-            other => other,
+    /// Goes on after [`RelayEvent::Extend`], with this id on the link to the next hop.
+    pub fn attach(&mut self, id: u32) -> Result<(), Fault> {
+        let Next::Connecting { create, report } = mem::replace(&mut self.next, Next::Closed) else {
+            return Err(Misuse::OutOfTurn.into());
         };
+        let (command, expected) = create_commands(&create);
+        Cell { circuit: id, command, body: &create.encode() }.encode(&mut self.output);
+        self.next = Next::Creating { id, expected, report };
+        Ok(())
     }
 
-    pub(super) fn is_waiting(&self) -> bool {
-        self.upgrade.is_some() || matches!(self.next, Next::Connecting(..) | Next::Creating(..))
+    /// Makes each of two circuits that end here the other's next hop, so that their clients can
+    /// talk. From then on the caller hands each one's outward cells to the other, as cells from
+    /// [`Side::Outward`].
+    pub fn join(&mut self, other: &mut Self) -> Result<(), Fault> {
+        let ends_here = |circuit: &Self| {
+            matches!(circuit.next, Next::None)
+                && circuit.end.onion.depth() > 0
+                && circuit.upgrade.is_none()
+        };
+        if !ends_here(self) || !ends_here(other) {
+            return Err(Misuse::OutOfTurn.into());
+        }
+        (self.next, other.next) = (Next::Joined, Next::Joined);
+        Ok(())
     }
 
-    pub(super) fn take_output(&mut self) -> Vec<u8> {
-        super::drain(&mut self.output)
-    }
-
-    pub(super) fn receive(
-        &mut self,
-        end: &mut End,
-        from: Side,
-        cell: Cell,
-        now: Instant,
-    ) -> Result<(), Fault> {
+    /// Takes in a cell. After a fault the caller must [`close`](Self::close).
+    pub fn receive(&mut self, from: Side, cell: Cell, now: Instant) -> Result<(), Fault> {
+        check_not_destroyed(cell)?;
         match (from, &self.next) {
-            (Side::Near, _) if cell.command.is_relay() => self.forward(end, cell, now),
-            (Side::Far, Next::Open(_)) if cell.command == Command::RELAY => {
-                end.onion.pass_back(super::body(cell)?);
-                Ok(())
+            (_, Next::Closed) => {}
+            (Side::Inward, _) if cell.command.is_relay() => self.forward(cell, now)?,
+            (Side::Outward, Next::Open(_) | Next::Joined) if cell.command == Command::RELAY => {
+                self.end.onion.pass_back(relay_body(cell)?);
             }
-            (Side::Far, &Next::Creating(id, expected, _)) if cell.command == expected => {
-                self.report(end, id, parse_reply(cell.body)?)
+            (Side::Outward, &Next::Creating { id, expected, .. }) if cell.command == expected => {
+                self.report(id, parse_reply(cell.body)?)?;
             }
-            _ => Err(Fault::Violation("an unexpected kind of cell")),
+            _ => return Err(Misbehaviour::UnexpectedCell.into()),
+        }
+        self.note_waiting(now);
+        Ok(())
+    }
+
+    /// The whole cells that wait for this neighbour.
+    pub fn take_output(&mut self, to: Side) -> Vec<u8> {
+        match to {
+            Side::Inward => self.end.onion.take_output(),
+            Side::Outward => drain(&mut self.output),
         }
     }
 
-    fn forward(&mut self, end: &mut End, cell: Cell, now: Instant) -> Result<(), Fault> {
+    pub fn next_event(&mut self) -> Option<RelayEvent> {
+        self.events.pop_front()
+    }
+
+    /// The streams that end at this relay.
+    pub fn endpoint(&mut self) -> &mut Endpoint {
+        &mut self.end
+    }
+
+    /// When [`Self::handle_timeout`] must next be called.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.waiting_since.map(|since| since + PATIENCE)
+    }
+
+    /// Fails if a peer has owed something for too long.
+    pub fn handle_timeout(&mut self, now: Instant) -> Result<(), Fault> {
+        match (self.owed(), self.next_deadline()) {
+            (Some(owed), Some(deadline)) if now >= deadline => Err(Fault::Overdue(owed)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Erases the keys and cuts the streams. Those that had ended can still be read to their end.
+    pub fn close(&mut self) {
+        (self.next, self.upgrade, self.waiting_since) = (Next::Closed, None, None);
+        self.output = Vec::new();
+        self.events.clear();
+        self.end.close();
+    }
+
+    fn owed(&self) -> Option<Owed> {
+        let is_extending = matches!(self.next, Next::Connecting { .. } | Next::Creating { .. });
+        if is_extending || self.upgrade.is_some() {
+            return Some(Owed::Handshake);
+        }
+        self.end.fragments.is_busy().then_some(Owed::Fragment)
+    }
+
+    /// The time runs on while a peer sends one fragment after another.
+    fn note_waiting(&mut self, now: Instant) {
+        self.waiting_since = self.owed().and(self.waiting_since.or(Some(now)));
+    }
+
+    /// Peels a cell from the client, and either obeys it or passes it on.
+    fn forward(&mut self, cell: Cell, now: Instant) -> Result<(), Fault> {
         self.relay_early += u8::from(cell.command == Command::RELAY_EARLY);
         if self.relay_early > MAX_RELAY_EARLY {
-            return Err(Fault::Violation("too many RELAY_EARLY cells"));
+            return Err(Misbehaviour::TooManyRelayEarly.into());
         }
-        let mut body = super::body(cell)?;
-        let Some((_, tag)) = end.onion.peel(cell.command, &mut body) else {
-            let Next::Open(circuit) = self.next else {
-                return Err(Fault::Violation("a cell that is not recognised, and has no next hop"));
+        let mut body = relay_body(cell)?;
+        let Some((_, tag)) = self.end.onion.peel(cell.command, &mut body) else {
+            let (circuit, command) = match self.next {
+                Next::Open(id) => (id, cell.command),
+                // The other client takes RELAY_EARLY for an attack, since it can't be extended to.
+                Next::Joined => (0, Command::RELAY),
+                _ => return Err(Misbehaviour::CellForNobody.into()),
             };
-            Cell { circuit, command: cell.command, body: &body }.encode(&mut self.output);
+            Cell { circuit, command, body: &body }.encode(&mut self.output);
             return Ok(());
         };
-        match end.deliver(cell.command, &body, tag, now)? {
-            Some(control) => self.obey(end, control),
-            None if self.upgrade.is_some() => end.fragments.check_busy(),
-            None => Ok(()),
+        match self.end.deliver(cell.command, &body, tag, now)? {
+            Delivered::Message(message) => self.obey(message),
+            Delivered::NewStream(key, purpose) => {
+                self.events.push_back(RelayEvent::Stream(key, purpose));
+                Ok(())
+            }
+            Delivered::Consumed if self.upgrade.is_some() => self.end.fragments.check_busy(),
+            Delivered::Consumed => Ok(()),
         }
     }
 
-    fn obey(&mut self, end: &mut End, control: Control) -> Result<(), Fault> {
-        let Control { carrier, command, data } = control;
+    fn obey(&mut self, message: CircuitMessage) -> Result<(), Fault> {
+        let CircuitMessage { carrier, command, data } = message;
         match (self.upgrade.take(), command) {
             (Some(pending), RelayCommand::UPGRADE_ANSWER) => {
-                let (Upgrade { offer, onion_keys }, old) = *pending;
-                let (tag, seed) = offer.confirm(&old, &onion_keys, &data)?;
-                end.onion.upgrade(Party::Relay, &seed);
-                end.onion.send(RelayCommand::UPGRADE_DONE, 0, &tag);
-                end.streams.admit();
+                let OfferedUpgrade { upgrade: Upgrade { offer, onion_keys }, classical } = *pending;
+                let (tag, seed) = offer.confirm(&classical, &onion_keys, &data)?;
+                self.end.onion.upgrade(Party::Relay, &seed);
+                self.end.onion.send(RelayCommand::UPGRADE_DONE, 0, &tag);
+                self.end.streams.admit();
                 Ok(())
             }
-            (Some(_), _) => Err(Fault::Violation("the client did not answer the upgrade")),
+            (Some(_), _) => Err(Misbehaviour::UpgradeNotAnswered.into()),
             (None, RelayCommand::EXTEND2 | RelayCommand::EXTEND_WIDE) => {
                 let Extend { next, create } = Extend::parse(&data)?;
                 if carrier != Command::RELAY_EARLY {
-                    return Err(Fault::Violation("an EXTEND outside RELAY_EARLY"));
+                    return Err(Misbehaviour::ExtendOutsideRelayEarly.into());
                 }
                 let is_wide = command == RelayCommand::EXTEND_WIDE;
                 self.extend(
-                    end,
                     next,
                     create,
                     if is_wide { Report::ExtendedWide } else { Report::Extended2 },
@@ -155,65 +270,71 @@ impl Relay {
             }
             // Tor drops what it does not know under tor1, and refuses padding machines quietly.
             (None, RelayCommand::PADDING_NEGOTIATE) => Ok(()),
-            (None, _) if end.onion.format() == Format::V0 && command != RelayCommand::TRUNCATE => {
+            (None, _)
+                if self.end.onion.format() == Format::V0 && command != RelayCommand::TRUNCATE =>
+            {
                 Ok(())
             }
-            (None, _) => Err(Fault::Violation("an unexpected relay message")),
+            (None, _) => Err(Misbehaviour::UnexpectedMessage.into()),
         }
     }
 
-    fn extend(
-        &mut self,
-        end: &mut End,
-        next: NextHop,
-        create: Create,
-        report: Report,
-    ) -> Result<(), Fault> {
+    fn extend(&mut self, next: NextHop, create: Create, report: Report) -> Result<(), Fault> {
         if !matches!(self.next, Next::None) {
-            return Err(Fault::Violation("a second EXTEND"));
+            return Err(Misbehaviour::SecondExtend.into());
         }
-        self.next = Next::Connecting(create, report);
-        end.events.push_back(Event::Extend(next));
+        self.next = Next::Connecting { create, report };
+        self.events.push_back(RelayEvent::Extend(next));
         Ok(())
     }
 
-    fn report(&mut self, end: &mut End, id: u32, reply: &[u8]) -> Result<(), Fault> {
-        let Next::Creating(_, _, report) = mem::replace(&mut self.next, Next::Open(id)) else {
+    /// Passes the next hop's reply back to the client.
+    fn report(&mut self, id: u32, reply: &[u8]) -> Result<(), Fault> {
+        let Next::Creating { report, .. } = mem::replace(&mut self.next, Next::Open(id)) else {
             return Ok(());
         };
         let (data, narrow) = (encode_reply(reply), RelayCommand::EXTENDED2);
         match report {
-            Report::Extended2 if data.len() <= end.onion.format().capacity(narrow) => {
-                end.onion.send(narrow, 0, &data);
+            Report::Extended2 if data.len() <= self.end.onion.format().capacity(narrow) => {
+                self.end.onion.send(narrow, 0, &data);
             }
             Report::ExtendedWide if data.len() <= fragments::MAX_LEN => {
-                end.onion.send_fragmented(RelayCommand::EXTENDED_WIDE, &data);
+                self.end.onion.send_fragmented(RelayCommand::EXTENDED_WIDE, &data);
             }
-            Report::OnePass(sealer, terms) => seal(end, *sealer, terms, reply)?,
-            _ => return Err(Fault::Violation("a reply too long to pass back")),
+            Report::OnePass(sealer, features) => self.seal(*sealer, features, reply)?,
+            _ => return Err(Misbehaviour::ReplyTooLong.into()),
         }
         Ok(())
     }
-}
 
-fn seal(end: &mut End, sealer: Sealer, terms: Terms, behind: &[u8]) -> Result<(), Fault> {
-    let (reply, seed) = sealer.reply.seal(&sealer.message, behind)?;
-    start(end, Command::CREATED_WIDE, &encode_reply(&reply), terms, &seed, false);
-    Ok(())
-}
+    /// Completes a one-pass reply with those from `behind` it.
+    fn seal(
+        &mut self,
+        sealer: Sealer,
+        features: NegotiatedFeatures,
+        behind: &[u8],
+    ) -> Result<(), Fault> {
+        let (reply, seed) = sealer.reply.seal(&sealer.message, behind)?;
+        self.start(Command::CREATED_WIDE, &encode_reply(&reply), features, &seed);
+        self.end.streams.admit();
+        Ok(())
+    }
 
-fn start(
-    end: &mut End,
-    command: Command,
-    body: &[u8],
-    terms: Terms,
-    seed: &KeySeed,
-    upgrading: bool,
-) {
-    end.onion.send_cell(command, body);
-    end.onion.add_layer(Party::Relay, terms.cipher, seed);
-    end.streams.start(Party::Relay, terms);
-    if !upgrading {
-        end.streams.admit();
+    /// Sends the reply to the CREATE, and takes up the keys that it establishes.
+    fn start(
+        &mut self,
+        command: Command,
+        body: &[u8],
+        features: NegotiatedFeatures,
+        seed: &KeySeed,
+    ) {
+        self.end.onion.send_cell(command, body);
+        self.end.onion.add_layer(Party::Relay, features.cipher, seed);
+        self.end.streams.start(Party::Relay, features);
+    }
+
+    fn offer(&mut self, upgrade: Upgrade, classical: KeySeed) {
+        self.end.onion.send_fragmented(RelayCommand::UPGRADE_OFFER, upgrade.offer.message());
+        self.upgrade = Some(Box::new(OfferedUpgrade { upgrade, classical }));
     }
 }

@@ -1,4 +1,4 @@
-//! The client's first step, which needs no circuit and so can be taken ahead of need.
+//! The client's first step in a handshake, which needs no circuit and so can be taken ahead of need.
 
 use jiff::Timestamp;
 use pqntor_cell::Extensions;
@@ -8,9 +8,8 @@ use pqntor_handshake::{ClientState, KeySeed, Suite, client_create, client_finish
 use rand::{CryptoRng, RngExt};
 use zeroize::Zeroizing;
 
-use super::Fault;
-use super::terms::Terms;
-use crate::path::{Carriage, Hop};
+use crate::features::NegotiatedFeatures;
+use crate::{Carriage, Fault, Hop, Misbehaviour, Misuse};
 
 /// A request for one hop, or for a whole one-pass path. It serves one circuit.
 pub struct Request {
@@ -26,19 +25,19 @@ pub(super) enum Opening {
 /// A request that waits for its reply.
 pub(super) enum Pending {
     Fast(fast::ClientState),
-    Single(Box<ClientState>, Hop, Coins),
+    Single(Box<ClientState>, Hop, UpgradeSeed),
     OnePass(one_pass::ClientState, Vec<Hop>),
 }
 
 /// The randomness of an upgrade's answer, drawn with the request and wiped once used.
-pub(super) type Coins = Zeroizing<[u8; 32]>;
+pub(super) type UpgradeSeed = Zeroizing<[u8; 32]>;
 
 /// The outcome of one hop's handshake.
 pub(super) struct Agreed {
-    pub(super) terms: Terms,
+    pub(super) features: NegotiatedFeatures,
     pub(super) seed: KeySeed,
     /// The hop, if it has yet to be upgraded.
-    pub(super) upgrade: Option<(Hop, Coins)>,
+    pub(super) upgrade: Option<(Hop, UpgradeSeed)>,
 }
 
 impl Request {
@@ -51,7 +50,7 @@ impl Request {
     /// For a hop that is reached by telescoping or upgraded.
     pub fn single(hop: &Hop, rng: &mut impl CryptoRng) -> Result<Self, Fault> {
         let (relay, suite) = (&hop.relay, first_suite(hop));
-        let message = Terms::ask(hop).encode();
+        let message = NegotiatedFeatures::ask(hop).encode();
         let (state, request) =
             client_create(suite, relay.ed25519_id.as_bytes(), &relay.onion_keys, &message, rng)?;
         let create = Create { handshake_type: suite.handshake_type(), request };
@@ -65,13 +64,14 @@ impl Request {
         valid_after: Timestamp,
         rng: &mut impl CryptoRng,
     ) -> Result<Self, Fault> {
-        let unfit = Fault::Violation("this path or suite can't be built in one pass");
-        let first = hops.first().ok_or(unfit.clone())?;
-        let handshake_type = first.suite.one_pass_type().ok_or(unfit)?;
+        let first = hops.first().ok_or(Misuse::UnfitForOnePass)?;
+        let handshake_type = first.suite.one_pass_type().ok_or(Misuse::UnfitForOnePass)?;
         let texts: Vec<_> = (hops.iter().enumerate())
             .map(|(index, hop)| {
-                let asked =
-                    Extensions { valid_after: Some(valid_after.as_second()), ..Terms::ask(hop) };
+                let asked = Extensions {
+                    valid_after: Some(valid_after.as_second()),
+                    ..NegotiatedFeatures::ask(hop)
+                };
                 let next = hops.get(index + 1).map(|next| padded(next_hop(&next.relay)));
                 (asked.encode(), next.unwrap_or_default())
             })
@@ -92,24 +92,28 @@ impl Pending {
     pub(super) fn finish(self, reply: &[u8]) -> Result<Vec<Agreed>, Fault> {
         let agree = |hop: &Hop, (message, seed): (Vec<u8>, KeySeed)| {
             let granted = Extensions::parse(&message)?;
-            let terms = Terms::agree(first_suite(hop), &Terms::ask(hop), &granted)?;
-            Ok(Agreed { terms, seed, upgrade: None })
+            let features = NegotiatedFeatures::agree(
+                first_suite(hop),
+                &NegotiatedFeatures::ask(hop),
+                &granted,
+            )?;
+            Ok(Agreed { features, seed, upgrade: None })
         };
         match self {
             Self::Fast(state) => {
                 let seed = fast::client_finish(state, reply)?;
-                Ok(vec![Agreed { terms: Terms::LEGACY, seed, upgrade: None }])
+                Ok(vec![Agreed { features: NegotiatedFeatures::LEGACY, seed, upgrade: None }])
             }
-            Self::Single(state, hop, coins) => {
+            Self::Single(state, hop, upgrade_seed) => {
                 let agreed: Result<_, Fault> = agree(&hop, client_finish(*state, reply)?);
-                let upgrade = (hop.carriage == Carriage::Upgrade).then_some((hop, coins));
+                let upgrade = (hop.carriage == Carriage::Upgrade).then_some((hop, upgrade_seed));
                 Ok(vec![Agreed { upgrade, ..agreed? }])
             }
             Self::OnePass(state, hops) => {
                 // Earlier hops see the reply's length, so a later one must have no choice in it.
                 let check = |(hop, end): (&Hop, (Vec<u8>, KeySeed))| {
-                    if end.0 != Terms::grant(&Terms::ask(hop)).encode() {
-                        return Err(Fault::Violation("a one-pass reply that was not asked for"));
+                    if end.0 != NegotiatedFeatures::grant(&NegotiatedFeatures::ask(hop)).encode() {
+                        return Err(Misbehaviour::UnaskedOnePassReply.into());
                     }
                     agree(hop, end)
                 };

@@ -1,7 +1,8 @@
 //! A client and its relays in one thread, with the cells between them open to the test.
 
 mod building;
-mod congestion;
+mod deadlines;
+mod joining;
 mod streams;
 
 use std::cell::RefCell;
@@ -20,8 +21,10 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 
 use super::*;
-use crate::path::{Build, Hop, Requirement, Rules};
+use crate::onion::Onion;
 use crate::replay::ReplaySet;
+use crate::stream::*;
+use crate::{Carriage, Hop, Misbehaviour, Misuse, Owed};
 
 /// What the directory says of a relay. Our own machine plays the stock ones.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,17 +35,22 @@ enum Kind {
     Old,
 }
 
+const PATIENCE: Duration = Duration::from_secs(60);
 const OURS: [Kind; 3] = [Kind::Ours; 3];
 
 struct Network {
-    client: Circuit,
+    client: ClientCircuit,
     relays: Vec<Member>,
     /// Cells under way. Link 0 joins the client and the first relay.
     wire: VecDeque<Transit>,
     /// All the cells that have been delivered.
     record: Vec<Transit>,
     ciphers: Vec<Cipher>,
+    /// The client's other events.
+    events: Vec<ClientEvent>,
     accepted: VecDeque<StreamKey>,
+    /// What the last relay has sent outwards.
+    beyond: Vec<Vec<u8>>,
     now: Instant,
     rng: StdRng,
 }
@@ -50,7 +58,7 @@ struct Network {
 struct Member {
     listing: Arc<Relay>,
     keys: OnionSecretKeys,
-    circuit: Option<Circuit>,
+    circuit: Option<RelayCircuit>,
     seen: RefCell<ReplaySet>,
 }
 
@@ -65,33 +73,43 @@ impl Network {
     fn new(kinds: &[Kind]) -> Self {
         let mut rng = StdRng::seed_from_u64(7);
         let relays = (1..).zip(kinds).map(|(n, kind)| Member::new(n, *kind)).collect();
-        let (wire, record, ciphers, accepted) = Default::default();
-        let client = Circuit::client(1, &mut rng);
-        Self { client, relays, wire, record, ciphers, accepted, now: epoch(), rng }
+        let (wire, record, ciphers, events, accepted, beyond) = Default::default();
+        let client = ClientCircuit::new(1, PATIENCE, &mut rng);
+        Self { client, relays, wire, record, ciphers, events, accepted, beyond, now: epoch(), rng }
     }
 
     fn built(kinds: &[Kind], suite: Suite) -> Self {
         let mut network = Self::new(kinds);
-        network.request(suite, Build::Telescoping);
+        network.request(suite, Carriage::Telescoping);
         network.settle().unwrap();
         network
     }
 
-    fn plan(&self, suite: Suite, build: Build) -> Vec<Hop> {
-        let path: Vec<_> = self.relays.iter().map(|relay| relay.listing.clone()).collect();
-        Rules { suite, build, require: Requirement::None, ..Rules::default() }.plan(&path).unwrap()
+    fn plan(&self, suite: Suite, build: Carriage) -> Vec<Hop> {
+        let mut hops: Vec<Hop> = Vec::new();
+        for Member { listing, .. } in &self.relays {
+            let is_stock = |hop: &Hop| !hop.relay.is_pqntor();
+            let suite = if listing.is_pqntor() { suite } else { Suite::Ntor };
+            let needs_upgrade = suite != Suite::Ntor && hops.last().is_some_and(is_stock);
+            let carriage = if needs_upgrade { Carriage::Upgrade } else { build };
+            let follows_stock = hops.iter().any(is_stock);
+            hops.push(Hop { relay: listing.clone(), suite, carriage, follows_stock });
+        }
+        hops
     }
 
-    fn request(&mut self, suite: Suite, build: Build) {
+    fn request(&mut self, suite: Suite, build: Carriage) {
         let (hops, rng) = (self.plan(suite, build), &mut self.rng);
         let requests = match build {
-            Build::OnePass => vec![Request::one_pass(&hops, Timestamp::constant(9, 0), rng)],
-            Build::Telescoping => hops.iter().map(|hop| Request::single(hop, rng)).collect(),
+            Carriage::OnePass => vec![Request::one_pass(&hops, Timestamp::constant(9, 0), rng)],
+            _ => hops.iter().map(|hop| Request::single(hop, rng)).collect(),
         };
-        requests.into_iter().for_each(|request| self.client.extend(request.unwrap()).unwrap());
+        requests
+            .into_iter()
+            .for_each(|request| self.client.extend(request.unwrap(), self.now).unwrap());
     }
 
-    fn exit(&mut self) -> &mut Circuit {
+    fn exit(&mut self) -> &mut RelayCircuit {
         self.relays.last_mut().unwrap().circuit.as_mut().unwrap()
     }
 
@@ -100,9 +118,12 @@ impl Network {
         let ours = self.client.open(&destination()).unwrap();
         self.settle().unwrap();
         let theirs = self.accepted.pop_front().unwrap();
-        self.exit().stream(theirs).connected(None);
+        self.exit().end.stream(theirs).connected(None);
         self.settle().unwrap();
-        assert_eq!(self.client.stream(ours).poll_opened(&cx()), Poll::Ready(Ok(Opened::Connected)));
+        assert_eq!(
+            self.client.end.stream(ours).poll_opened(&cx()),
+            Poll::Ready(Ok(Opened::Connected))
+        );
         (ours, theirs)
     }
 
@@ -129,36 +150,42 @@ impl Network {
                 rest = &rest[len..];
             }
         };
-        send(0, true, self.client.take_output(Side::Near));
-        while let Some(Event::HopAdded(cipher)) = self.client.next_event() {
-            self.ciphers.push(cipher);
+        send(0, true, self.client.take_output());
+        while let Some(event) = self.client.next_event() {
+            match event {
+                ClientEvent::HopAdded(cipher) => self.ciphers.push(cipher),
+                other => self.events.push(other),
+            }
         }
         for (index, relay) in self.relays.iter_mut().enumerate() {
             let Some(circuit) = &mut relay.circuit else { continue };
             while let Some(event) = circuit.next_event() {
                 match event {
-                    Event::Stream(key, _) => self.accepted.push_back(key),
-                    _ => circuit.attach(1),
+                    RelayEvent::Stream(key, _) => self.accepted.push_back(key),
+                    RelayEvent::Extend(_) => circuit.attach(1).unwrap(),
                 }
             }
-            send(index, false, circuit.take_output(Side::Near));
-            send(index + 1, true, circuit.take_output(Side::Far));
+            send(index, false, circuit.take_output(Side::Inward));
+            send(index + 1, true, circuit.take_output(Side::Outward));
         }
     }
 
     fn deliver(&mut self, transit: &Transit) -> Result<(), Refusal> {
         let Some((cell, _)) = Cell::parse(&transit.bytes) else { return Ok(()) };
         let (node, side) = match (transit.is_outward, transit.link) {
-            (false, 0) => return Ok(self.client.receive(Side::Near, cell, self.now)?),
-            (false, link) => (link - 1, Side::Far),
-            (true, link) => (link, Side::Near),
+            (false, 0) => return Ok(self.client.receive(cell, self.now)?),
+            (false, link) => (link - 1, Side::Outward),
+            (true, link) => (link, Side::Inward),
         };
-        let relay = &mut self.relays[node];
+        let Some(relay) = self.relays.get_mut(node) else {
+            self.beyond.push(transit.bytes.clone());
+            return Ok(());
+        };
         if let Some(circuit) = &mut relay.circuit {
             return Ok(circuit.receive(side, cell, self.now)?);
         }
         let answer = relay.answer(cell, true)?;
-        Ok(relay.circuit.insert(Circuit::relay(1, &mut self.rng)).accept(answer)?)
+        Ok(relay.circuit.insert(RelayCircuit::new(1, &mut self.rng)).accept(answer, self.now)?)
     }
 
     /// How often the client has had to wait for an answer.
@@ -201,7 +228,8 @@ impl Member {
 }
 
 /// An `Instant` has no constant. The tests use only differences from this one.
-fn epoch() -> Instant {
+#[allow(clippy::disallowed_methods)]
+pub(crate) fn epoch() -> Instant {
     Instant::now() + Duration::from_secs(3600)
 }
 
@@ -215,7 +243,7 @@ fn destination() -> Purpose {
 }
 
 /// Writes what the stream takes now, and gives its length.
-fn write(circuit: &mut Circuit, key: StreamKey, data: &[u8], now: Instant) -> usize {
+fn write(circuit: &mut Endpoint, key: StreamKey, data: &[u8], now: Instant) -> usize {
     let mut written = 0;
     while written < data.len()
         && let Poll::Ready(Ok(len)) = circuit.stream(key).poll_write(&cx(), &data[written..], now)
@@ -226,7 +254,7 @@ fn write(circuit: &mut Circuit, key: StreamKey, data: &[u8], now: Instant) -> us
 }
 
 /// All that can be read now, and how the stream ended if it has.
-fn read(circuit: &mut Circuit, key: StreamKey) -> (Vec<u8>, Option<Result<(), StreamError>>) {
+fn read(circuit: &mut Endpoint, key: StreamKey) -> (Vec<u8>, Option<Result<(), StreamError>>) {
     let mut data = Vec::new();
     loop {
         match circuit.stream(key).poll_read(&cx()) {

@@ -1,63 +1,91 @@
-//! Writes Prometheus's text format.
+//! Collects metrics in the form that Prometheus's encoder takes.
 
 use std::collections::BTreeMap;
-use std::fmt::{Display, Write};
 
-use crate::counters::Histogram;
+use pqntor_host::counters::Histogram;
+use prometheus::TextEncoder;
+use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 
-/// Each `sample` belongs to the family that was opened last.
 #[derive(Default)]
-pub(super) struct Page {
-    pub text: String,
-    family: &'static str,
-}
+pub(super) struct Page(Vec<MetricFamily>);
+
+/// The samples that share a name.
+pub(super) struct Family<'a>(&'a mut MetricFamily);
 
 impl Page {
-    pub fn gauge(&mut self, name: &'static str, help: &str) -> &mut Self {
-        self.open(name, "gauge", help)
+    pub fn gauge(&mut self, name: &str, help: &str) -> Family<'_> {
+        self.family(name, MetricType::GAUGE, help)
     }
 
-    pub fn counter(&mut self, name: &'static str, help: &str) -> &mut Self {
-        self.open(name, "counter", help)
+    pub fn counter(&mut self, name: &str, help: &str) -> Family<'_> {
+        self.family(name, MetricType::COUNTER, help)
     }
 
-    pub fn value(&mut self, value: impl Display) {
-        self.sample(&[], value);
-    }
-
-    pub fn sample(&mut self, labels: &[(&str, &str)], value: impl Display) -> &mut Self {
-        self.line("", labels, value);
-        self
-    }
-
-    pub fn by_suite(&mut self, name: &'static str, help: &str, all: &BTreeMap<String, Histogram>) {
-        self.open(name, "histogram", help);
-        for (suite, histogram) in all {
-            let suite = ("suite", suite.as_str());
-            for (bound, count) in Histogram::BOUNDS.iter().zip(histogram.at_most) {
-                self.line("_bucket", &[suite, ("le", &bound.to_string())], count);
-            }
-            self.line("_bucket", &[suite, ("le", "+Inf")], histogram.count);
-            self.line("_sum", &[suite], histogram.seconds);
-            self.line("_count", &[suite], histogram.count);
+    pub fn by_suite(&mut self, name: &str, help: &str, all: &BTreeMap<String, Histogram>) {
+        let Family(family) = self.family(name, MetricType::HISTOGRAM, help);
+        for (suite, times) in all {
+            let bucket = |(bound, count)| {
+                let mut bucket = proto::Bucket::default();
+                bucket.set_upper_bound(bound);
+                bucket.set_cumulative_count(count);
+                bucket
+            };
+            let (mut metric, mut histogram) =
+                (labelled(&[("suite", suite)]), proto::Histogram::default());
+            histogram
+                .set_bucket(Histogram::BOUNDS.into_iter().zip(times.at_most).map(bucket).collect());
+            histogram.set_sample_count(times.count);
+            histogram.set_sample_sum(times.seconds);
+            metric.set_histogram(histogram);
+            family.mut_metric().push(metric);
         }
     }
 
-    fn open(&mut self, name: &'static str, kind: &str, help: &str) -> &mut Self {
-        self.family = name;
-        let _ = writeln!(self.text, "# HELP {name} {help}\n# TYPE {name} {kind}");
-        self
+    /// The text format, which has no place for a family without samples.
+    pub fn encode(mut self) -> prometheus::Result<String> {
+        self.0.retain(|family| !family.get_metric().is_empty());
+        TextEncoder::new().encode_to_string(&self.0)
     }
 
-    fn line(&mut self, suffix: &str, labels: &[(&str, &str)], value: impl Display) {
-        let label = |(name, text): &(&str, &str)| {
-            let text = text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-            format!("{name}=\"{text}\"")
-        };
-        let labels = labels.iter().map(label).collect::<Vec<_>>().join(",");
-        let labels = if labels.is_empty() { labels } else { format!("{{{labels}}}") };
-        let _ = writeln!(self.text, "{}{suffix}{labels} {value}", self.family);
+    fn family(&mut self, name: &str, kind: MetricType, help: &str) -> Family<'_> {
+        let mut family = MetricFamily::default();
+        family.set_name(name.into());
+        family.set_field_type(kind);
+        family.set_help(help.into());
+        self.0.push(family);
+        Family(self.0.last_mut().expect("it has just been added"))
     }
+}
+
+impl Family<'_> {
+    pub fn value(&mut self, value: f64) {
+        self.sample(&[], value);
+    }
+
+    pub fn sample(&mut self, labels: &[(&str, &str)], value: f64) -> &mut Self {
+        let mut metric = labelled(labels);
+        if self.0.get_field_type() == MetricType::COUNTER {
+            let mut counter = proto::Counter::default();
+            counter.set_value(value);
+            metric.set_counter(counter);
+        } else {
+            let mut gauge = proto::Gauge::default();
+            gauge.set_value(value);
+            metric.set_gauge(gauge);
+        }
+        self.0.mut_metric().push(metric);
+        self
+    }
+}
+
+fn labelled(labels: &[(&str, &str)]) -> Metric {
+    let pair = |&(name, value): &(&str, &str)| {
+        let mut pair = LabelPair::default();
+        pair.set_name(name.into());
+        pair.set_value(value.into());
+        pair
+    };
+    Metric::from_label(labels.iter().map(pair).collect())
 }
 
 #[cfg(test)]
@@ -69,9 +97,9 @@ mod tests {
     #[test]
     fn a_label_stays_inside_its_quotes() {
         let mut page = Page::default();
-        page.gauge("a", "Help.").sample(&[("b", "\"\\\n"), ("c", "d")], 1).value(2.5);
+        page.gauge("a", "Help.").sample(&[("b", "\"\\\n"), ("c", "d")], 1.0).value(2.5);
         let samples = concat!(r#"a{b="\"\\\n",c="d"} 1"#, "\na 2.5\n");
-        assert_eq!(page.text, format!("# HELP a Help.\n# TYPE a gauge\n{samples}"));
+        assert_eq!(page.encode().unwrap(), format!("# HELP a Help.\n# TYPE a gauge\n{samples}"));
     }
 
     #[test]
@@ -79,10 +107,11 @@ mod tests {
         let (mut page, mut histogram) = (Page::default(), Histogram::default());
         [250, 500, 60_000].into_iter().for_each(|ms| histogram.record(Duration::from_millis(ms)));
         page.by_suite("t", "Help.", &[("ntor".to_owned(), histogram)].into());
+        let text = page.encode().unwrap();
         for (bound, count) in [("0.1", 0), ("0.25", 1), ("10", 2), ("+Inf", 3)] {
             let line = format!("t_bucket{{suite=\"ntor\",le=\"{bound}\"}} {count}\n");
-            assert!(page.text.contains(&line), "{line}");
+            assert!(text.contains(&line), "{line}");
         }
-        assert!(page.text.ends_with("t_sum{suite=\"ntor\"} 60.75\nt_count{suite=\"ntor\"} 3\n"));
+        assert!(text.ends_with("t_sum{suite=\"ntor\"} 60.75\nt_count{suite=\"ntor\"} 3\n"));
     }
 }

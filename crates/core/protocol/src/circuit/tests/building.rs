@@ -4,17 +4,17 @@ use pqntor_handshake::upgrade::Offer;
 use pqntor_handshake::{MlKem, server_reply};
 use rand::RngExt;
 
-use super::super::terms::Terms;
 use super::Kind::{Old, Ours, Stock};
 use super::*;
+use crate::features::NegotiatedFeatures;
 
 fn assert_carries_data(network: &mut Network) {
     let ((ours, theirs), now) = (network.connect(), network.now);
-    write(&mut network.client, ours, b"ping", now);
-    write(network.exit(), theirs, b"pong", now);
+    write(&mut network.client.end, ours, b"ping", now);
+    write(&mut network.exit().end, theirs, b"pong", now);
     network.settle().unwrap();
-    assert_eq!(read(network.exit(), theirs).0, b"ping");
-    assert_eq!(read(&mut network.client, ours).0, b"pong");
+    assert_eq!(read(&mut network.exit().end, theirs).0, b"ping");
+    assert_eq!(read(&mut network.client.end, ours).0, b"pong");
 }
 
 #[test]
@@ -31,7 +31,7 @@ fn every_suite_telescopes_in_three_round_trips() {
 fn one_pass_takes_one_round_trip_and_is_answered_once() {
     for suite in [Suite::Hybrid, Suite::Pq512, Suite::Pq768, Suite::Pq1024] {
         let mut network = Network::new(&OURS);
-        network.request(suite, Build::OnePass);
+        network.request(suite, Carriage::OnePass);
         network.settle().unwrap();
         assert_eq!((network.ciphers.len(), network.round_trips()), (3, 1));
         for (relay, onion) in network.relays.iter().zip(&network.record) {
@@ -50,7 +50,7 @@ fn a_one_pass_onion_is_as_long_whatever_addresses_its_relays_have() {
             let exit = Arc::make_mut(&mut network.relays[2].listing);
             exit.addresses.push("[2001:db8::1]:9001".parse().unwrap());
         }
-        network.request(Suite::Pq512, Build::OnePass);
+        network.request(Suite::Pq512, Carriage::OnePass);
         network.settle().unwrap();
         network.record[0].bytes.len()
     };
@@ -60,7 +60,7 @@ fn a_one_pass_onion_is_as_long_whatever_addresses_its_relays_have() {
 #[test]
 fn a_one_pass_exit_cannot_mark_the_reply_by_its_length() {
     let mut network = Network::new(&OURS);
-    network.request(Suite::Pq512, Build::OnePass);
+    network.request(Suite::Pq512, Carriage::OnePass);
     let onion = loop {
         network.collect();
         match network.wire.pop_front().unwrap() {
@@ -72,8 +72,11 @@ fn a_one_pass_exit_cannot_mark_the_reply_by_its_length() {
     let mut answer = exit.answer(Cell::parse(&onion).unwrap().0, false).unwrap();
     let answer::Step::OnePass { sealer, .. } = &mut answer.step else { panic!() };
     sealer.message.push(0);
-    exit.circuit.insert(Circuit::relay(1, &mut network.rng)).accept(answer).unwrap();
-    let fault = Fault::Violation("a one-pass reply that was not asked for");
+    exit.circuit
+        .insert(RelayCircuit::new(1, &mut network.rng))
+        .accept(answer, network.now)
+        .unwrap();
+    let fault = Fault::from(Misbehaviour::UnaskedOnePassReply);
     assert_eq!(network.settle(), Err(fault.into()));
 }
 
@@ -82,7 +85,7 @@ fn every_mix_with_stock_relays_gives_ours_post_quantum_keys() {
     for mix in 0..27 {
         let kinds = [mix % 3, mix / 3 % 3, mix / 9].map(|index| [Ours, Stock, Old][index]);
         let mut network = Network::new(&kinds);
-        network.request(Suite::Pq512, Build::Telescoping);
+        network.request(Suite::Pq512, Carriage::Telescoping);
         network.settle().unwrap();
         let cipher = |kind| match kind {
             Ours => Cipher::Cgo256,
@@ -119,7 +122,7 @@ fn a_relay_without_the_onion_keys_joins_only_an_unauthenticated_circuit() {
     for suite in Suite::ALL.iter().copied() {
         let mut network = Network::new(&OURS);
         network.relays[2].keys = OnionSecretKeys::from_seed(&[99; 32]);
-        network.request(suite, Build::Telescoping);
+        network.request(suite, Carriage::Telescoping);
         assert_eq!(network.settle().is_ok(), suite == Suite::Unauth512);
     }
 }
@@ -128,9 +131,9 @@ fn a_relay_without_the_onion_keys_joins_only_an_unauthenticated_circuit() {
 fn a_flipped_bit_in_any_cell_of_a_build_stops_it() {
     let rng = &mut StdRng::seed_from_u64(1);
     for (kinds, build) in [
-        (OURS, Build::Telescoping),
-        (OURS, Build::OnePass),
-        ([Stock, Ours, Ours], Build::Telescoping),
+        (OURS, Carriage::Telescoping),
+        (OURS, Carriage::OnePass),
+        ([Stock, Ours, Ours], Carriage::Telescoping),
     ] {
         let start = || {
             let mut network = Network::new(&kinds);
@@ -164,7 +167,9 @@ fn what_follows_an_upgrade_is_closed_to_a_quantum_computer() {
         let arrived = network.record.iter().filter(|cell| cell.link == 1 && cell.is_outward);
         let mut cells = arrived.map(|cell| Cell::parse(&cell.bytes).unwrap().0);
         let request = Create::parse(cells.next().unwrap().body).unwrap().request;
-        let grant = |asked: &[u8]| Some(Terms::grant(&Extensions::parse(asked).unwrap()).encode());
+        let grant = |asked: &[u8]| {
+            Some(NegotiatedFeatures::grant(&Extensions::parse(asked).unwrap()).encode())
+        };
         let (id, rng) = (relay.listing.ed25519_id.as_bytes(), &mut relay.rng());
         let (_, classical) =
             server_reply(Suite::Ntor, id, [&relay.keys], &request, rng, grant).unwrap();
@@ -205,14 +210,14 @@ fn what_follows_an_upgrade_is_closed_to_a_quantum_computer() {
 fn a_stripped_upgrade_closes_the_circuit() {
     for acknowledges in [false, true] {
         let mut network = Network::new(&[Stock, Ours]);
-        network.request(Suite::Hybrid, Build::Telescoping);
+        network.request(Suite::Hybrid, Carriage::Telescoping);
         let (keys, id) = (network.relays[1].keys.clone(), network.relays[1].listing.ed25519_id);
         let (mut forged, mut seed) = (Vec::new(), None);
         let outcome =
             network.settle_with(|cell| match (cell.link, Cell::parse(&cell.bytes).unwrap().0) {
                 (1, Cell { command: Command::CREATE2, body, .. }) => {
                     let grant = |asked: &[u8]| {
-                        let granted = Terms::grant(&Extensions::parse(asked).unwrap());
+                        let granted = NegotiatedFeatures::grant(&Extensions::parse(asked).unwrap());
                         Some(
                             Extensions {
                                 upgrade: granted.upgrade.filter(|_| acknowledges),
@@ -240,11 +245,11 @@ fn a_stripped_upgrade_closes_the_circuit() {
                 _ => {}
             });
         let cause = if acknowledges {
-            "an unexpected relay message"
+            Misbehaviour::UnexpectedMessage
         } else {
-            "the relay did not acknowledge the upgrade"
+            Misbehaviour::UpgradeNotAcknowledged
         };
-        assert_eq!(outcome, Err(Fault::Violation(cause).into()));
+        assert_eq!(outcome, Err(cause.into()));
         assert_eq!(network.ciphers.len(), 1);
     }
 }
@@ -254,9 +259,9 @@ fn a_circuit_has_at_most_eight_extends() {
     let mut network = Network::built(&[Ours, Ours], Suite::Ntor);
     let guard = network.relays[0].circuit.as_mut().unwrap();
     let early = Cell { circuit: 1, command: Command::RELAY_EARLY, body: &[0; 509] };
-    let passed = (0..9).take_while(|_| guard.receive(Side::Near, early, network.now).is_ok());
+    let passed = (0..9).take_while(|_| guard.receive(Side::Inward, early, network.now).is_ok());
     assert_eq!(passed.count(), 7);
-    assert!(guard.receive(Side::Far, early, network.now).is_err());
+    assert!(guard.receive(Side::Outward, early, network.now).is_err());
 }
 
 #[test]
@@ -274,7 +279,7 @@ fn fragments_are_bounded_and_contiguous() {
         for (command, data) in before {
             network.client.end.onion.send(*command, 0, data);
             network.settle().unwrap();
-            assert!(network.exit().is_unsettled());
+            assert!(network.exit().next_deadline().is_some());
         }
         network.client.end.onion.send(last.0, 0, last.1);
         assert!(network.settle().is_err());
@@ -291,22 +296,24 @@ fn no_sequence_of_messages_panics_either_end() {
         let mut network = Network::built(&[[Ours, Old][round % 2]], Suite::Ntor);
         let (ours, theirs) = network.connect();
         for _ in 0..20 {
-            let sender = if rng.random() { &mut network.client } else { network.exit() };
+            let sender =
+                if rng.random() { &mut network.client.end } else { &mut network.exit().end };
             let data: Vec<u8> =
                 (0..rng.random_range(0..40)).map(|_| rng.random_range(0..4)).collect();
             let command = RelayCommand(commands[rng.random_range(0..commands.len())]);
-            sender.end.onion.send(command, rng.random_range(0..3), &data);
+            sender.onion.send(command, rng.random_range(0..3), &data);
             if network.settle().is_err() {
                 break;
             }
             survived += 1;
         }
         network.client.close();
-        assert!(read(&mut network.client, ours).1.is_some());
-        network.client.stream(ours).release(pqntor_cell::stream::EndReason::DONE);
-        network.exit().discard();
-        assert!(read(network.exit(), theirs).1.is_some());
-        assert_eq!(network.client.buffered() + network.exit().buffered(), 0);
+        assert!(read(&mut network.client.end, ours).1.is_some());
+        network.client.end.stream(ours).release(pqntor_cell::stream::EndReason::DONE);
+        network.exit().close();
+        network.exit().end.discard();
+        assert!(read(&mut network.exit().end, theirs).1.is_some());
+        assert_eq!(network.client.end.buffered() + network.exit().end.buffered(), 0);
     }
     assert!(survived > 100);
 }

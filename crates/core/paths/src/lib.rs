@@ -1,0 +1,24 @@
+//! A client's decisions, as state machines with no I/O: which relays to use, and when to try others.
+//!
+//! [`Rules`] say which paths the user allows, and choose among them. The first hop comes from the
+//! client's few [`guards`]. The [`Pool`] puts it all together: requests, finished builds, failures
+//! and the time go in, and [`Action`]s come out for the client to carry out.
+//!
+//! Internal to `pqntor`: this interface may change in any release.
+
+mod choice;
+#[cfg(test)]
+mod fixtures;
+pub mod guards;
+mod node_set;
+mod pool;
+mod rules;
+mod timing;
+
+pub use choice::Need;
+pub use node_set::NodeSet;
+pub use pool::{
+    Action, Answer, CircuitId, CircuitInfo, CircuitPurpose, CircuitState, Error, Isolation, Now,
+    OpenHop, Plan, Pool, Settings, StreamId,
+};
+pub use rules::{Build, NoPath, Requirement, Rules};

@@ -1,0 +1,233 @@
+//! The circuit pool: builds circuits, keeps some ready, and finds each stream one that works.
+//!
+//! The caller sets the time, reports what has happened, and then carries out every [`Action`]. It
+//! calls [`Pool::handle_timeout`] at [`Pool::next_deadline`].
+//!
+//! | File | Decides |
+//! |---|---|
+//! | `choosing` | The path of a new circuit |
+//! | `building` | What a build's progress or failure says of its relays |
+//! | `requests` | Which circuit a stream gets, and whether it tries another |
+//! | `upkeep` | What is late, what is spent, and when to build spares |
+//! | `health` | Whether a request would work now |
+
+mod building;
+mod choosing;
+mod circuit;
+mod health;
+mod interface;
+mod requests;
+mod suspects;
+#[cfg(test)]
+mod tests;
+mod upkeep;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use pqntor_directory::{NetDir, Relay};
+use pqntor_identity::RsaId;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+use self::circuit::Circuit;
+use self::health::Evidence;
+pub use self::interface::{
+    Action, Answer, CircuitId, CircuitInfo, CircuitPurpose, CircuitState, Error, Isolation, Now,
+    OpenHop, Plan, Settings, StreamId,
+};
+use self::requests::Request;
+use self::suspects::Suspects;
+use self::upkeep::Spares;
+use crate::choice::Need;
+use crate::guards::{Guards, PRIMARY, Sample, Selection};
+use crate::timing::Timing;
+
+/// All of one client's circuits, and the streams that use them or wait for them.
+pub struct Pool {
+    settings: Settings,
+    /// Or the reason why there is none.
+    directory: Result<Arc<NetDir>, String>,
+    /// By [`Selection`].
+    guards: [Guards; 2],
+    circuits: BTreeMap<CircuitId, Circuit>,
+    last_id: CircuitId,
+    requests: BTreeMap<StreamId, Request>,
+    suspects: Suspects,
+    timing: Timing,
+    spares: Spares,
+    evidence: Evidence,
+    actions: VecDeque<Action>,
+    now: Now,
+    /// No later than the first thing that is due.
+    deadline: Option<Instant>,
+    rng: StdRng,
+}
+
+impl Pool {
+    /// A pool with no directory yet. `stored` gives what [`Action::Save`] last had for a selection.
+    pub fn new(
+        settings: Settings,
+        mut stored: impl FnMut(Selection) -> Sample,
+        now: Now,
+        rng: &mut impl Rng,
+    ) -> Self {
+        let (usual, mut named) = (stored(Selection::Default), stored(Selection::EntryNodes));
+        if named == Sample::default() {
+            // Format 1 had one list for both.
+            named.confirmed = usual.confirmed.clone();
+        }
+        Self {
+            settings,
+            directory: Err("no consensus has arrived yet".into()),
+            guards: [usual, named].map(Guards::new),
+            circuits: BTreeMap::new(),
+            last_id: 0,
+            requests: BTreeMap::new(),
+            suspects: Suspects::default(),
+            timing: Timing::default(),
+            spares: Spares::new(now.steady),
+            evidence: Evidence::default(),
+            actions: VecDeque::new(),
+            now,
+            deadline: None,
+            rng: StdRng::from_rng(rng),
+        }
+    }
+
+    /// Sets the time of all that is reported next.
+    pub fn set_time(&mut self, now: Now) {
+        self.now = now;
+    }
+
+    pub fn next_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    /// When [`Self::handle_timeout`] must next be called.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    /// Circuits that were built under other rules take no more streams.
+    pub fn set_settings(&mut self, settings: Settings) {
+        if settings == self.settings {
+            return;
+        }
+        if settings.rules != self.settings.rules {
+            self.retire(|_| true);
+        }
+        self.settings = settings;
+        self.reconsider();
+    }
+
+    /// Circuits through a relay that has left the directory take no more streams.
+    pub fn set_directory(&mut self, directory: Result<Arc<NetDir>, String>) {
+        let is_same = matches!((&directory, &self.directory), (Ok(a), Ok(b)) if Arc::ptr_eq(a, b));
+        if is_same {
+            return;
+        }
+        if let Ok(new) = &directory {
+            self.suspects.retain(|relay| new.by_rsa_id(relay).is_some());
+            self.retire(|circuit| {
+                let exit = new.by_rsa_id(&circuit.exit().rsa_id);
+                circuit.info.path.iter().any(|hop| new.by_rsa_id(&hop.relay.rsa_id).is_none())
+                    || !exit.is_some_and(|exit| Need::AnyExit.is_met_by(exit))
+            });
+        }
+        self.directory = directory;
+        self.reconsider();
+    }
+
+    /// From now on, no stream shares a circuit with an earlier one.
+    pub fn new_identity(&mut self) {
+        self.retire(|circuit| circuit.claim.is_some());
+    }
+
+    /// The only relays to ask for the directory: up to three guards, so that one can't withhold it.
+    /// Empty if the client has no guards.
+    pub fn directory_guards(&self) -> Vec<Arc<Relay>> {
+        let has_guards = self.settings.use_guards && self.directory.is_ok();
+        let ranked = if has_guards { self.guards().in_order() } else { Vec::new() };
+        ranked.into_iter().take(PRIMARY).collect()
+    }
+
+    /// The outcome of an [`Action::Probe`].
+    pub fn probe_finished(&mut self, guard: RsaId, was_answered: bool) {
+        let now = self.now.steady;
+        self.guards.iter_mut().for_each(|guards| guards.finish_probe(guard, was_answered, now));
+        self.wake_by(now);
+    }
+
+    pub fn circuits(&self) -> impl Iterator<Item = &CircuitInfo> {
+        self.circuits.values().map(|circuit| &circuit.info)
+    }
+
+    pub fn circuit(&self, id: CircuitId) -> Option<&CircuitInfo> {
+        self.circuits.get(&id).map(|circuit| &circuit.info)
+    }
+
+    /// Redoes what depends on the directory and the settings.
+    fn reconsider(&mut self) {
+        if let Ok(directory) = self.directory.clone()
+            && self.settings.use_guards
+        {
+            let guards = &mut self.guards[self.selection() as usize];
+            if guards.update(&directory, &self.settings.rules, &mut self.rng) {
+                self.save_guards();
+            }
+        }
+        self.evidence.no_path = self.choose(Need::AnyExit, &Default::default()).err();
+        self.spares = Spares::new(self.now.steady);
+        self.dispatch_all();
+        self.wake_by(self.now.steady);
+    }
+
+    fn retire(&mut self, is_meant: impl Fn(&Circuit) -> bool) {
+        self.circuits.values_mut().for_each(|circuit| circuit.is_retired |= is_meant(circuit));
+        self.wake_by(self.now.steady);
+    }
+
+    fn selection(&self) -> Selection {
+        if self.settings.rules.entries.is_some() {
+            Selection::EntryNodes
+        } else {
+            Selection::Default
+        }
+    }
+
+    fn guards(&self) -> &Guards {
+        &self.guards[self.selection() as usize]
+    }
+
+    fn guards_mut(&mut self) -> &mut Guards {
+        &mut self.guards[self.selection() as usize]
+    }
+
+    fn save_guards(&mut self) {
+        self.actions.push_back(Action::Save(self.selection(), self.guards().sample().clone()));
+    }
+
+    /// Whether nothing is known against a circuit. While no guard answers, one is as good as another.
+    fn is_sound(&self, circuit: &Circuit) -> bool {
+        let guards = self.guards();
+        let has_better_guard = |guard| guards.is_failing(guard) && !guards.is_stranded();
+        !circuit.is_late
+            && !circuit.guard.is_some_and(has_better_guard)
+            && !circuit.beyond_guard().any(|relay| self.suspects.contains(relay))
+    }
+
+    fn wake_by(&mut self, time: Instant) {
+        self.deadline = Some(self.deadline.map_or(time, |deadline| deadline.min(time)));
+    }
+
+    /// Whether that time has come. If not, the pool will be woken when it does.
+    fn is_due(&mut self, time: Instant) -> bool {
+        let is_due = time <= self.now.steady;
+        if !is_due {
+            self.wake_by(time);
+        }
+        is_due
+    }
+}

@@ -1,0 +1,244 @@
+//! A circuit from its launch to its close, and what each step says of its relays.
+
+use std::mem;
+use std::sync::Arc;
+
+use pqntor_cell::Cipher;
+use pqntor_cell::create::DestroyReason;
+use pqntor_directory::Relay;
+use pqntor_handshake::Suite;
+use pqntor_identity::RsaId;
+use pqntor_protocol::circuit::Closure;
+use pqntor_protocol::{Carriage, Hop};
+
+use super::Pool;
+use super::circuit::Circuit;
+use super::interface::{
+    Action, CircuitId, CircuitInfo, CircuitPurpose, CircuitState, Error, OpenHop, Plan,
+};
+use crate::choice::Need;
+use crate::rules::{Build, Rules};
+
+/// The most circuits of one client.
+const MAX_CIRCUITS: usize = 16_384;
+
+impl Pool {
+    /// Starts a circuit for a controller, on `path` or on one chosen as usual.
+    pub fn launch(
+        &mut self,
+        path: Option<&[Arc<Relay>]>,
+        purpose: CircuitPurpose,
+    ) -> Result<CircuitId, Error> {
+        let plan = match path {
+            Some(path) => self.plan(path)?,
+            None => self.choose(Need::AnyExit, &Default::default())?,
+        };
+        self.start(plan, purpose, path.is_some())
+    }
+
+    /// Adds hops to an open circuit that has carried no stream.
+    pub fn extend(&mut self, id: CircuitId, relays: &[Arc<Relay>]) -> Result<(), Error> {
+        let circuit = self.circuits.get_mut(&id).ok_or(Error::UnknownCircuit)?;
+        if !circuit.is_built() || circuit.claim.is_some() {
+            return Err(Error::CircuitUnfit);
+        }
+        let old = &circuit.info.path;
+        let path: Vec<_> = old.iter().map(|hop| &hop.relay).chain(relays).cloned().collect();
+        let rules = Rules { build: Build::Telescoping, ..self.settings.rules.clone() };
+        let hops = rules.plan(&path)?.split_off(old.len());
+        if hops.is_empty() {
+            return Ok(());
+        }
+        let now = self.now.steady;
+        circuit.info.path = [&old[..], &hops].concat().into();
+        (circuit.info.state, circuit.is_manual) = (CircuitState::Extended, true);
+        (circuit.launched, circuit.changed) = (now, now);
+        self.wake_by(now + self.settings.build_timeout);
+        self.actions.push_back(Action::Extend { circuit: id, hops });
+        Ok(())
+    }
+
+    /// The link to the circuit's first hop is open.
+    pub fn link_opened(&mut self, id: CircuitId) {
+        self.circuits.entry(id).and_modify(|circuit| circuit.linked = Some(self.now.steady));
+    }
+
+    /// The circuit has the keys of its next hop.
+    pub fn hop_added(&mut self, id: CircuitId, cipher: Cipher) {
+        let now = self.now.steady;
+        let Some(circuit) = self.circuits.get_mut(&id) else { return };
+        let took = now - mem::replace(&mut circuit.changed, now);
+        circuit.info.open.push(OpenHop { cipher, took });
+        circuit.info.state = CircuitState::Extended;
+        self.actions.push_back(Action::Announce(circuit.info.clone()));
+        let (first_hop, is_complete) =
+            (circuit.info.path[0].relay.rsa_id, circuit.info.build_time().is_some());
+        if let (Some(linked), 1) = (circuit.linked, circuit.info.open.len()) {
+            self.timing.note_round_trip(now - linked);
+            self.note_guard_answer(first_hop);
+        }
+        if is_complete {
+            self.finish_build(id);
+        }
+    }
+
+    /// Closes a circuit, or learns that it has closed.
+    pub fn close(&mut self, id: CircuitId, mut closure: Closure) -> Result<(), Error> {
+        let mut circuit = self.circuits.remove(&id).ok_or(Error::UnknownCircuit)?;
+        self.actions.push_back(Action::Close { circuit: id, closure: closure.clone() });
+        circuit.info.state = if circuit.is_built() {
+            CircuitState::Closed(closure)
+        } else {
+            if closure.reason != DestroyReason::REQUESTED {
+                closure.cause = self.blame(&circuit, &closure);
+                self.report_problem(closure.cause.clone());
+                self.actions.push_back(Action::RefreshDirectory);
+            }
+            self.note_failed_build(id);
+            CircuitState::Failed(closure)
+        };
+        self.actions.push_back(Action::Announce(circuit.info));
+        if circuit.claim.is_none() {
+            self.want_spares();
+        }
+        Ok(())
+    }
+
+    pub(super) fn start(
+        &mut self,
+        plan: Plan,
+        purpose: CircuitPurpose,
+        is_manual: bool,
+    ) -> Result<CircuitId, Error> {
+        if self.circuits.len() >= MAX_CIRCUITS {
+            return Err(Error::TooManyCircuits);
+        }
+        self.last_id += 1;
+        let (id, now) = (self.last_id, self.now.steady);
+        let info = CircuitInfo {
+            id,
+            state: CircuitState::Launched,
+            purpose,
+            created: self.now.wall,
+            path: plan.hops.as_slice().into(),
+            open: Vec::new(),
+            streams: 0,
+        };
+        let circuit = Circuit {
+            info: info.clone(),
+            guard: (self.settings.use_guards && !is_manual).then_some(plan.hops[0].relay.rsa_id),
+            is_manual,
+            launched: now,
+            linked: None,
+            changed: now,
+            is_late: false,
+            claim: None,
+            is_retired: false,
+            answered: None,
+            served: None,
+        };
+        self.circuits.insert(id, circuit);
+        self.actions.extend([Action::Announce(info), Action::Build { circuit: id, plan }]);
+        self.wake_by(now + self.timing.quiet_time().min(self.settings.build_timeout));
+        Ok(id)
+    }
+
+    /// Stops counting on a build that is slow, and passes over the hop that it waits for.
+    pub(super) fn note_late_build(&mut self, id: CircuitId) {
+        let Some(circuit) = self.circuits.get_mut(&id) else { return };
+        circuit.is_late = true;
+        let hop = circuit.linked.map_or(0, |_| circuit.info.open.len());
+        let Hop { relay, carriage, .. } = &circuit.info.path[hop];
+        self.evidence.problem =
+            Some(format!("at hop {} ({}): no answer yet", hop + 1, relay.nickname));
+        if *carriage == Carriage::OnePass && circuit.linked.is_some() {
+            circuit.beyond_guard().for_each(|relay| self.suspects.accuse(relay, self.now.steady));
+        } else if hop > 0 || circuit.guard.is_none() {
+            self.suspects.accuse(relay.rsa_id, self.now.steady);
+        }
+        self.note_failed_build(id);
+        self.want_spares();
+    }
+
+    pub(super) fn note_guard_answer(&mut self, guard: RsaId) {
+        let now = self.now.steady;
+        self.guards_mut().note_answer(guard);
+        if let Some(probe_due) = self.guards().next_deadline(now) {
+            self.wake_by(probe_due);
+        }
+    }
+
+    fn finish_build(&mut self, id: CircuitId) {
+        let Some(circuit) = self.circuits.get_mut(&id) else { return };
+        circuit.info.state = CircuitState::Built;
+        let was_late = mem::take(&mut circuit.is_late);
+        self.actions.push_back(Action::Announce(circuit.info.clone()));
+        self.timing.note_build(self.now.steady - circuit.launched);
+        self.suspects.clear(circuit.info.path.iter().map(|hop| hop.relay.rsa_id));
+        let is_downgraded =
+            circuit.info.suite() == Suite::Ntor && self.settings.rules.suite != Suite::Ntor;
+        let (guard, end_of_use) = (circuit.guard, circuit.end_of_use(&self.settings));
+
+        (self.evidence.has_built, self.evidence.problem, self.evidence.logged) = (true, None, None);
+        if is_downgraded && !mem::replace(&mut self.evidence.has_warned_of_classical, true) {
+            self.actions.push_back(Action::Warn(
+                "a circuit has no post-quantum hop, so a quantum computer could read a recording of \
+                 it; PQRequire any refuses such circuits"
+                    .into(),
+            ));
+        }
+        if let Some(guard) = guard {
+            self.confirm_guard(guard);
+        }
+        end_of_use.into_iter().for_each(|end| self.wake_by(end));
+        self.note_finished_build(id, was_late);
+    }
+
+    fn confirm_guard(&mut self, guard: RsaId) {
+        let Ok(directory) = self.directory.clone() else { return };
+        let guards = &mut self.guards[self.selection() as usize];
+        guards.count_build(guard, false);
+        if guards.confirm(guard, &directory, &self.settings.rules, &mut self.rng) {
+            self.save_guards();
+        }
+    }
+
+    /// Marks the hop at which a build failed, and says so in words.
+    fn blame(&mut self, circuit: &Circuit, closure: &Closure) -> String {
+        let now = self.now.steady;
+        let lost_link = circuit.linked.is_none()
+            || closure.reason == DestroyReason::CHANNEL_CLOSED && !closure.is_remote;
+        let index = if lost_link { 0 } else { circuit.info.open.len() };
+        let Hop { relay, carriage, .. } = &circuit.info.path[index];
+        if *carriage == Carriage::OnePass && !lost_link {
+            self.count_failure_past_guard(circuit);
+            return format!("at some hop of a one-pass build: {}", closure.cause);
+        }
+        match circuit.guard {
+            // The probes that a silent guard has had are better evidence than a time-out.
+            Some(_)
+                if index == 0 && closure.reason == DestroyReason::TIMEOUT && circuit.is_late => {}
+            Some(guard) if index == 0 => {
+                self.guards_mut().note_failure(guard, now);
+                self.wake_by(now);
+            }
+            _ => self.count_failure_past_guard(circuit),
+        }
+        // A controller's own paths may be meant to fail, and must not cost the client its circuits.
+        if !circuit.is_manual {
+            self.suspects.accuse(relay.rsa_id, now);
+        }
+        format!("at hop {} ({}): {}", index + 1, relay.nickname, closure.cause)
+    }
+
+    fn count_failure_past_guard(&mut self, circuit: &Circuit) {
+        let unusual = circuit.guard.and_then(|guard| self.guards_mut().count_build(guard, true));
+        if let Some((failed, total)) = unusual {
+            self.actions.push_back(Action::Warn(format!(
+                "{failed} of {total} circuits through the guard {} have failed beyond it; the network \
+                 may be overloaded, or the guard may be steering this client to relays of its choice",
+                circuit.info.path[0].relay.nickname
+            )));
+        }
+    }
+}

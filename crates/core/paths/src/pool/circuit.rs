@@ -1,0 +1,79 @@
+//! What the pool knows of one circuit.
+
+use std::time::{Duration, Instant};
+
+use pqntor_directory::Relay;
+use pqntor_identity::RsaId;
+
+use super::interface::{CircuitInfo, CircuitPurpose, CircuitState, Isolation, Settings};
+
+/// How long a circuit that takes no more streams stays open, for data still on its way.
+const LINGER: Duration = Duration::from_secs(30);
+/// How long a circuit that nobody has used is kept.
+const MAX_UNUSED: Duration = Duration::from_mins(30);
+
+pub(super) struct Circuit {
+    pub(super) info: CircuitInfo,
+    /// Its first hop, if the pool took that from the guards.
+    pub(super) guard: Option<RsaId>,
+    /// A controller named its relays, and so looks after its progress.
+    pub(super) is_manual: bool,
+    pub(super) launched: Instant,
+    /// When the link to its first hop was there.
+    pub(super) linked: Option<Instant>,
+    /// When it last gained a hop or lost a stream.
+    pub(super) changed: Instant,
+    /// Its build has outlasted the estimate, so nothing counts on it.
+    pub(super) is_late: bool,
+    pub(super) claim: Option<Claim>,
+    /// It takes no more streams.
+    pub(super) is_retired: bool,
+    /// When its exit last answered a request, in any way.
+    pub(super) answered: Option<Instant>,
+    /// When its exit last served one.
+    pub(super) served: Option<Instant>,
+}
+
+/// Who used a circuit first, and when.
+pub(super) struct Claim {
+    pub(super) isolation: Isolation,
+    pub(super) since: Instant,
+}
+
+impl Circuit {
+    pub(super) fn is_built(&self) -> bool {
+        self.info.state == CircuitState::Built
+    }
+
+    pub(super) fn exit(&self) -> &Relay {
+        &self.info.path[self.info.path.len() - 1].relay
+    }
+
+    /// Its relays, but for a guard, whose fate is kept apart.
+    pub(super) fn beyond_guard(&self) -> impl Iterator<Item = RsaId> + use<'_> {
+        self.info.path.iter().skip(self.guard.is_some().into()).map(|hop| hop.relay.rsa_id)
+    }
+
+    /// Whether the client would itself put a stream on it.
+    pub(super) fn takes_streams(&self, settings: &Settings, now: Instant) -> bool {
+        let is_fresh = |claim: &Claim| now < claim.since + settings.max_dirtiness;
+        self.is_for_users() && !self.is_retired && self.claim.as_ref().is_none_or(is_fresh)
+    }
+
+    /// When it should be closed, if no stream comes until then.
+    pub(super) fn end_of_use(&self, settings: &Settings) -> Option<Instant> {
+        let (unused, lingered) = (self.changed + MAX_UNUSED, self.changed + LINGER);
+        let end = match &self.claim {
+            _ if !self.is_for_users() => unused,
+            _ if self.is_retired => lingered,
+            Some(claim) => (claim.since + settings.max_dirtiness).clamp(lingered, unused),
+            None => unused,
+        };
+        (self.is_built() && self.info.streams == 0).then_some(end)
+    }
+
+    /// With fewer than three hops, one relay would know too much.
+    fn is_for_users(&self) -> bool {
+        self.info.purpose == CircuitPurpose::General && self.info.path.len() >= 3
+    }
+}

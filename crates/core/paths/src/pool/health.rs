@@ -1,0 +1,90 @@
+//! Whether a request would work now, and if not, why.
+
+use std::time::{Duration, Instant};
+
+use pqntor_cell::stream::EndReason;
+
+use super::Pool;
+use super::circuit::Circuit;
+use super::interface::{Action, Error};
+
+/// For how long the exits' refusal stands, unless one serves a stream first.
+const EXIT_TROUBLE_TIME: Duration = Duration::from_secs(30);
+
+/// What the latest attempts have shown.
+#[derive(Default)]
+pub(super) struct Evidence {
+    pub(super) has_built: bool,
+    /// Why the latest build or request failed or is late, unless something has worked since.
+    pub(super) problem: Option<String>,
+    /// The failure that was last logged, until a build succeeds.
+    pub(super) logged: Option<String>,
+    /// Why the directory and the rules allow no path at all.
+    pub(super) no_path: Option<Error>,
+    pub(super) exit_trouble: Option<ExitTrouble>,
+    pub(super) has_warned_of_classical: bool,
+}
+
+/// Every exit that was asked has refused a stream, for a reason that is not the destination's.
+pub(super) struct ExitTrouble {
+    reason: EndReason,
+    until: Instant,
+}
+
+impl Pool {
+    /// `Ok` if a request would work now, as far as is known, and otherwise the reason why not.
+    pub fn health(&self) -> Result<(), String> {
+        let Evidence { has_built, problem, no_path, exit_trouble, .. } = &self.evidence;
+        if let Some(error) =
+            no_path.clone().or(self.directory.clone().err().map(Error::NoDirectory))
+        {
+            return Err(error.to_string());
+        }
+        if self.settings.use_guards && self.guards().is_stranded() {
+            let latest = problem.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+            return Err(format!("no guard answers, so this host's network may be down{latest}"));
+        }
+        if let Some(trouble) = exit_trouble.as_ref().filter(|it| self.now.steady < it.until) {
+            return Err(format!("the exits refuse streams ({})", trouble.reason));
+        }
+        let is_ready = |circuit: &Circuit| {
+            circuit.is_built()
+                && circuit.takes_streams(&self.settings, self.now.steady)
+                && self.is_sound(circuit)
+        };
+        match problem {
+            _ if self.circuits.values().any(is_ready) => Ok(()),
+            Some(problem) => Err(format!("no circuit works: {problem}")),
+            None if self.settings.keep_spares && !has_built => {
+                Err("no circuit has been built yet".into())
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Why the latest circuit could not be built, unless one has been since.
+    pub fn problem(&self) -> Option<&str> {
+        self.evidence.logged.as_deref()
+    }
+
+    pub fn has_built(&self) -> bool {
+        self.evidence.has_built
+    }
+
+    /// Remembers why circuits can't be built, and has it logged once.
+    pub(super) fn report_problem(&mut self, problem: String) {
+        if self.evidence.logged.as_ref() != Some(&problem) {
+            self.actions.push_back(Action::Warn(format!("cannot build a circuit: {problem}")));
+        }
+        (self.evidence.problem, self.evidence.logged) = (Some(problem.clone()), Some(problem));
+    }
+
+    /// Takes note of the reason with which a stream has failed for good.
+    pub(super) fn note_refusal(&mut self, reason: EndReason) {
+        use EndReason as Why;
+        if matches!(reason, Why::RESOURCELIMIT | Why::HIBERNATING | Why::INTERNAL | Why::MISC) {
+            let until = self.now.steady + EXIT_TROUBLE_TIME;
+            self.evidence.exit_trouble = Some(ExitTrouble { reason, until });
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! How long a client expects things to take, from the last few that did.
+//!
+//! Tor's path-spec learns nothing before 100 builds, and waits a minute until then. Paths here range
+//! from loopback to geostationary, so these estimates start from the first build. They can afford to
+//! be wrong: what is late is never given up for it, but only joined by another attempt.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+/// Enough to remember a lost packet or two, and few enough to follow a change of route.
+const REMEMBERED: usize = 8;
+
+#[derive(Default)]
+pub(crate) struct Timing {
+    round_trips: Recent,
+    builds: Recent,
+}
+
+#[derive(Default)]
+struct Recent(VecDeque<Duration>);
+
+impl Timing {
+    /// Notes the time from a first hop's request to its answer, on a link that was open.
+    pub(crate) fn note_round_trip(&mut self, time: Duration) {
+        self.round_trips.note(time);
+    }
+
+    pub(crate) fn note_build(&mut self, time: Duration) {
+        self.builds.note(time);
+    }
+
+    /// How long a link may be silent while an answer is due, before its guard is probed.
+    pub(crate) fn quiet_time(&self) -> Duration {
+        (self.round_trips.longest().unwrap_or_default() * 2).max(Duration::from_secs(1))
+    }
+
+    /// How long a guard has to answer a probe before the next is tried too. A new link takes three
+    /// round trips, and the probe a fourth.
+    pub(crate) fn probe_time(&self) -> Duration {
+        let estimate = |round_trip: Duration| (round_trip * 6).max(Duration::from_secs(2));
+        self.round_trips.longest().map_or(Duration::from_secs(5), estimate)
+    }
+
+    /// How long a build may take before another is started beside it.
+    pub(crate) fn build_time(&self) -> Duration {
+        let estimate = |build: Duration| (build * 3).max(Duration::from_secs(3));
+        self.builds.longest().map_or(Duration::from_secs(10), estimate)
+    }
+
+    /// How long an exit may take over a request before its circuit is doubted. It has a name to
+    /// look up and a server to reach.
+    pub(crate) fn answer_time(&self) -> Duration {
+        Duration::from_secs(5) + self.builds.longest().unwrap_or_default()
+    }
+}
+
+impl Recent {
+    fn note(&mut self, time: Duration) {
+        self.0.truncate(REMEMBERED - 1);
+        self.0.push_front(time);
+    }
+
+    fn longest(&self) -> Option<Duration> {
+        self.0.iter().max().copied()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn in_millis(timing: &Timing) -> [u128; 4] {
+        [timing.quiet_time(), timing.probe_time(), timing.build_time(), timing.answer_time()]
+            .map(|time| time.as_millis())
+    }
+
+    #[test]
+    fn one_geostationary_build_stretches_the_times_and_eight_quick_ones_shorten_them() {
+        let mut timing = Timing::default();
+        assert_eq!(in_millis(&timing), [1000, 5000, 10_000, 5000]);
+        timing.note_round_trip(Duration::from_millis(600));
+        timing.note_build(Duration::from_secs(4));
+        for _ in 0..REMEMBERED {
+            assert_eq!(in_millis(&timing), [1200, 3600, 12_000, 9000]);
+            timing.note_round_trip(Duration::from_millis(1));
+            timing.note_build(Duration::from_millis(5));
+        }
+        assert_eq!(in_millis(&timing), [1000, 2000, 3000, 5005]);
+    }
+}

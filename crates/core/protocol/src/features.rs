@@ -1,0 +1,96 @@
+//! The optional features that a client and one hop agree on during their handshake.
+//!
+//! The client's request carries a list of what it asks for (CM in the specification), and the
+//! relay's reply a list of what it grants (SM). The handshake authenticates both.
+
+use pqntor_cell::{Cipher, Extensions};
+use pqntor_directory::Protocol;
+use pqntor_handshake::Suite;
+
+use crate::{Carriage, Fault, Hop, Misbehaviour};
+
+/// The value that stock clients expect, unless their consensus says otherwise.
+const SENDME_INCREMENT: u8 = 31;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct NegotiatedFeatures {
+    pub(crate) cipher: Cipher,
+    /// How many DATA cells each acknowledgement covers. `None` leaves Tor's older, fixed windows.
+    pub(crate) sendme_increment: Option<u8>,
+    /// Each direction of a stream can end by itself, as in TCP. Only our own nodes agree to it.
+    pub(crate) half_close: bool,
+    /// Stock tor is at the other end, or on the way there.
+    pub(crate) crosses_stock: bool,
+}
+
+impl NegotiatedFeatures {
+    /// Those of a handshake that has no extensions.
+    pub(crate) const LEGACY: Self = Self {
+        cipher: Cipher::Tor1,
+        sendme_increment: None,
+        half_close: false,
+        crosses_stock: true,
+    };
+
+    /// Those of a hop whose keys were agreed outside the circuit. Nothing is known of the relays
+    /// on the other side of the join, and only tor1's format has room for fixed windows.
+    pub(crate) fn of_virtual_hop(cipher: Cipher) -> Self {
+        let sendme_increment = (cipher != Cipher::Tor1).then_some(SENDME_INCREMENT);
+        Self { cipher, sendme_increment, ..Self::LEGACY }
+    }
+
+    /// The client's CM: the most that the directory says the hop can do.
+    pub(crate) fn ask(hop: &Hop) -> Extensions {
+        let has = |protocol| hop.relay.protocols.supports(protocol);
+        let upgrade = hop.carriage == Carriage::Upgrade;
+        let is_ntor = upgrade || hop.suite == Suite::Ntor;
+        let congestion_control = !is_ntor || has(Protocol::CONGESTION_CONTROL);
+        Extensions {
+            congestion_control,
+            cgo: is_ntor
+                && congestion_control
+                && has(Protocol::SUBPROTOCOL_REQUEST)
+                && has(Protocol::CGO),
+            half_close: hop.relay.is_pqntor(),
+            follows_stock: hop.relay.is_pqntor() && hop.follows_stock,
+            upgrade: upgrade.then(|| hop.suite.handshake_type()),
+            ..Extensions::default()
+        }
+    }
+
+    /// The relay's SM: all that was asked.
+    pub(crate) fn grant(asked: &Extensions) -> Extensions {
+        Extensions {
+            sendme_increment: asked.congestion_control.then_some(SENDME_INCREMENT),
+            half_close: asked.half_close,
+            upgrade: asked.upgrade,
+            ..Extensions::default()
+        }
+    }
+
+    /// What follows from CM and SM after a handshake of this suite.
+    pub(crate) fn agree(
+        suite: Suite,
+        asked: &Extensions,
+        granted: &Extensions,
+    ) -> Result<Self, Fault> {
+        let cipher = match (suite, asked.cgo) {
+            (Suite::Ntor, false) => Cipher::Tor1,
+            (Suite::Ntor, true) => Cipher::Cgo128,
+            _ => Cipher::Cgo256,
+        };
+        if granted.upgrade != asked.upgrade {
+            return Err(Misbehaviour::UpgradeNotAcknowledged.into());
+        }
+        let is_sound = match granted.sendme_increment {
+            Some(increment) => increment > 0 && asked.congestion_control,
+            None => cipher == Cipher::Tor1 && asked.upgrade.is_none(),
+        };
+        if !is_sound {
+            return Err(Misbehaviour::UnsoundCongestionControl.into());
+        }
+        let half_close = asked.half_close && granted.half_close;
+        let crosses_stock = asked.follows_stock || !half_close;
+        Ok(Self { cipher, sendme_increment: granted.sendme_increment, half_close, crosses_stock })
+    }
+}

@@ -1,0 +1,225 @@
+//! One stream: its two buffers, its own flow control, and how each direction ended.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::task::Waker;
+
+use bytes::BytesMut;
+use pqntor_cell::RelayCommand;
+use pqntor_cell::stream::EndReason;
+
+use super::congestion::MAX_WINDOW;
+use super::{Opened, StreamError};
+use crate::onion::Onion;
+use crate::{Fault, Misbehaviour};
+
+/// Unread bytes at which the sender is told to stop. Stock clients reject an earlier XOFF.
+const XOFF_AT: usize = 500 * 498;
+/// A sender that obeys XOFF can't get further than one window.
+const MAX_UNREAD: usize = XOFF_AT + (MAX_WINDOW as usize + 1000) * 498;
+/// A reader gets at most this much at once.
+const CHUNK_LEN: usize = 64 * 1024;
+const FIXED_WINDOW: u16 = 500;
+const FIXED_INCREMENT: u16 = 50;
+
+pub(super) struct Stream {
+    pub(super) id: u16,
+    /// `None` at a client until the last hop answers.
+    pub(super) opened: Option<Opened>,
+    unread: VecDeque<Vec<u8>>,
+    unread_len: usize,
+    /// The length of the last chunk, until the reader comes back for more.
+    reader_holds: usize,
+    /// What a waiting writer has yet to write.
+    pub(super) writer_holds: usize,
+    /// The last chunk was large, so the next is allocated whole.
+    is_bulk: bool,
+    /// How reading ends once `unread` is empty.
+    pub(super) read_end: Option<Result<(), StreamError>>,
+    pub(super) unsent: BytesMut,
+    /// What the owner has asked to follow `unsent`.
+    pub(super) closing: Option<Closing>,
+    sent_fin: bool,
+    /// Set when nothing more may be sent with this id.
+    pub(super) gone: Option<StreamError>,
+    /// Its owner has let go, and it lasts only to send what is left.
+    pub(super) is_released: bool,
+    /// It is waiting for its turn in the circuit's window.
+    pub(super) is_queued: bool,
+    flow: Flow,
+    pub(super) reader: Option<Waker>,
+    pub(super) writer: Option<Waker>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Closing {
+    /// Ends our direction alone.
+    Fin,
+    /// Ends both directions.
+    End(EndReason),
+}
+
+/// How a slow reader stops the sender without stopping the circuit's other streams.
+enum Flow {
+    /// The cells that each side may still send.
+    Fixed { ours: u16, theirs: u16 },
+    /// Whether each side has been told to stop (XOFF), until it is told to go on (XON).
+    Pausing { ours: bool, theirs: bool },
+}
+
+impl Stream {
+    pub(super) fn new(id: u16, opened: Option<Opened>, fixed_windows: bool) -> Self {
+        Self {
+            id,
+            opened,
+            unread: VecDeque::new(),
+            unread_len: 0,
+            reader_holds: 0,
+            writer_holds: 0,
+            is_bulk: false,
+            read_end: None,
+            unsent: BytesMut::new(),
+            closing: None,
+            sent_fin: false,
+            gone: None,
+            is_released: false,
+            is_queued: false,
+            flow: match fixed_windows {
+                true => Flow::Fixed { ours: FIXED_WINDOW, theirs: FIXED_WINDOW },
+                false => Flow::Pausing { ours: false, theirs: false },
+            },
+            reader: None,
+            writer: None,
+        }
+    }
+
+    pub(super) fn buffered(&self) -> usize {
+        self.unread_len + self.reader_holds + self.unsent.len() + self.writer_holds
+    }
+
+    pub(super) fn may_send(&self) -> bool {
+        !matches!(self.flow, Flow::Fixed { ours: 0, .. } | Flow::Pausing { ours: true, .. })
+    }
+
+    pub(super) fn count_sent(&mut self) {
+        if let Flow::Fixed { ours, .. } = &mut self.flow {
+            *ours -= 1;
+        }
+    }
+
+    /// Takes a stream-level SENDME, an XON or an XOFF. The rate in an XON is only advice.
+    pub(super) fn regulate(&mut self, command: RelayCommand) -> Result<(), Fault> {
+        match (&mut self.flow, command) {
+            (Flow::Fixed { ours, .. }, RelayCommand::SENDME)
+                if *ours + FIXED_INCREMENT <= FIXED_WINDOW =>
+            {
+                *ours += FIXED_INCREMENT;
+            }
+            (Flow::Pausing { ours, .. }, RelayCommand::XON | RelayCommand::XOFF) => {
+                *ours = command == RelayCommand::XOFF;
+            }
+            _ => return Err(Misbehaviour::FlowControlOutOfPlace.into()),
+        }
+        Ok(())
+    }
+
+    pub(super) fn push(&mut self, onion: &mut Onion, data: &[u8]) -> Result<(), Fault> {
+        if self.opened != Some(Opened::Connected) || self.read_end.is_some() {
+            return Err(Misbehaviour::DataOnClosedStream.into());
+        }
+        let unread = self.unread_len + data.len();
+        match &mut self.flow {
+            Flow::Fixed { theirs: theirs @ 1.., .. } => *theirs -= 1,
+            Flow::Pausing { theirs, .. } if unread <= MAX_UNREAD => {
+                if unread > XOFF_AT && !*theirs {
+                    *theirs = true;
+                    onion.send(RelayCommand::XOFF, self.id, &[0]);
+                }
+            }
+            _ => return Err(Misbehaviour::TooMuchData.into()),
+        }
+        if self.is_released || data.is_empty() {
+            self.invite(onion);
+            return Ok(());
+        }
+        match self.unread.back_mut() {
+            Some(chunk) if chunk.len() + data.len() <= CHUNK_LEN => chunk.extend_from_slice(data),
+            _ => {
+                let mut chunk = Vec::with_capacity(if self.is_bulk { CHUNK_LEN } else { 0 });
+                chunk.extend_from_slice(data);
+                self.unread.push_back(chunk);
+            }
+        }
+        self.unread_len = unread;
+        wake(&mut self.reader);
+        Ok(())
+    }
+
+    pub(super) fn pop(&mut self, onion: &mut Onion) -> Option<Vec<u8>> {
+        self.reader_holds = self.unread.front().map_or(0, Vec::capacity);
+        let chunk = self.unread.pop_front()?;
+        self.unread_len -= chunk.len();
+        self.is_bulk = chunk.len() > CHUNK_LEN / 4;
+        self.invite(onion);
+        Some(chunk)
+    }
+
+    /// Asks for more, once the reader has caught up.
+    pub(super) fn invite(&mut self, onion: &mut Onion) {
+        if self.unread_len > 0 || self.read_end.is_some() {
+            return;
+        }
+        match &mut self.flow {
+            Flow::Fixed { theirs, .. } => {
+                while *theirs + FIXED_INCREMENT <= FIXED_WINDOW {
+                    *theirs += FIXED_INCREMENT;
+                    onion.send(RelayCommand::SENDME, self.id, &[]);
+                }
+            }
+            Flow::Pausing { theirs: theirs @ true, .. } => {
+                *theirs = false;
+                // Version 0, and no limit on the rate.
+                onion.send(RelayCommand::XON, self.id, &[0; 5]);
+            }
+            Flow::Pausing { .. } => {}
+        }
+    }
+
+    /// Sends the FIN or END that waited for the data. Two FINs end a stream as an END does.
+    pub(super) fn finish_closing(&mut self, onion: &mut Onion) {
+        match self.closing.filter(|_| self.gone.is_none()) {
+            Some(Closing::Fin) => {
+                if !mem::replace(&mut self.sent_fin, true) {
+                    onion.send(RelayCommand::FIN, self.id, &[]);
+                }
+                if self.read_end.is_some() {
+                    self.end(StreamError::Ended(EndReason::DONE), Ok(()));
+                }
+            }
+            Some(Closing::End(reason)) => {
+                onion.send(RelayCommand::END, self.id, &[reason.0]);
+                self.end(StreamError::Ended(reason), Err(StreamError::Ended(reason)));
+            }
+            None => {}
+        }
+    }
+
+    /// Stops both directions. Reading ends with `outcome`, unless it had ended already.
+    pub(super) fn end(&mut self, cause: StreamError, outcome: Result<(), StreamError>) {
+        self.gone.get_or_insert(cause);
+        self.read_end.get_or_insert(outcome);
+        (self.unsent, self.writer_holds) = (BytesMut::new(), 0);
+        wake(&mut self.reader);
+        wake(&mut self.writer);
+    }
+
+    pub(super) fn drop_unread(&mut self) {
+        (self.unread, self.unread_len, self.reader_holds) = (VecDeque::new(), 0, 0);
+    }
+}
+
+pub(super) fn wake(waker: &mut Option<Waker>) {
+    if let Some(waker) = waker.take() {
+        waker.wake();
+    }
+}

@@ -1,0 +1,267 @@
+//! The streams that end at this node, and how they share the circuit's window.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Instant;
+
+use bytes::Buf;
+use pqntor_cell::stream::{self as wire, Begin, EndReason, MAX_HOST_LEN};
+use pqntor_cell::{Message, Party, RelayCommand, Tag};
+
+use super::state::{Stream, wake};
+use super::window::Window;
+use super::{Opened, Purpose, StreamError, StreamKey};
+use crate::features::NegotiatedFeatures;
+use crate::onion::Onion;
+use crate::{Fault, Misbehaviour};
+
+/// The most streams on one circuit.
+pub const MAX_STREAMS: usize = 2048;
+
+pub(crate) struct Streams {
+    /// `Client` at the end that opens streams, and `Relay` at the end that serves them.
+    party: Party,
+    window: Window,
+    pub(super) half_close: bool,
+    /// A relay takes streams once its keys are final.
+    admits: bool,
+    streams: BTreeMap<StreamKey, Box<Stream>>,
+    by_id: BTreeMap<u16, StreamKey>,
+    /// Streams with unsent data, which take turns a cell at a time.
+    queue: VecDeque<StreamKey>,
+    /// How many streams there have ever been.
+    created: u64,
+    /// The bytes that all of them hold.
+    buffered: usize,
+}
+
+impl Default for Streams {
+    fn default() -> Self {
+        Self {
+            party: Party::Client,
+            window: Window::new(None, true),
+            half_close: false,
+            admits: false,
+            streams: BTreeMap::new(),
+            by_id: BTreeMap::new(),
+            queue: VecDeque::new(),
+            created: 0,
+            buffered: 0,
+        }
+    }
+}
+
+impl Streams {
+    /// Adopts what was agreed with the far end.
+    pub(crate) fn start(&mut self, party: Party, features: NegotiatedFeatures) {
+        self.party = party;
+        self.half_close = features.half_close;
+        self.window = Window::new(features.sendme_increment, features.crosses_stock);
+    }
+
+    pub(crate) fn admit(&mut self) {
+        self.admits = true;
+    }
+
+    pub(crate) fn were_used(&self) -> bool {
+        self.created > 0
+    }
+
+    pub(crate) fn buffered(&self) -> usize {
+        self.buffered
+    }
+
+    /// How many streams wait for the window to open.
+    pub(crate) fn waiting(&self) -> usize {
+        self.queue.len()
+    }
+
+    pub(crate) fn open(
+        &mut self,
+        onion: &mut Onion,
+        purpose: &Purpose,
+    ) -> Result<StreamKey, StreamError> {
+        let (command, host, data) = match purpose {
+            Purpose::Connect(begin) => (RelayCommand::BEGIN, &*begin.host, begin.encode()),
+            Purpose::Resolve(name) => {
+                (RelayCommand::RESOLVE, &**name, [name.as_bytes(), &[0]].concat())
+            }
+            Purpose::Directory => (RelayCommand::BEGIN_DIR, "", Vec::new()),
+        };
+        if host.len() > MAX_HOST_LEN || host.contains('\0') {
+            return Err(StreamError::Ended(EndReason::RESOLVEFAILED));
+        }
+        // No id is used twice, so a late cell can't land in a newer stream.
+        let id = u16::try_from(self.created + 1).map_err(|_| StreamError::TooMany)?;
+        if self.streams.len() >= MAX_STREAMS {
+            return Err(StreamError::TooMany);
+        }
+        onion.send(command, id, &data).ok_or(StreamError::CircuitClosed)?;
+        Ok(self.insert(id, None))
+    }
+
+    /// Takes a message for a stream, or a SENDME. Returns the stream that it opens, if it does.
+    pub(crate) fn receive(
+        &mut self,
+        onion: &mut Onion,
+        message: Message,
+        tag: Tag,
+        now: Instant,
+    ) -> Result<Option<(StreamKey, Purpose)>, Fault> {
+        let Message { command, stream: id, data } = message;
+        match command {
+            RelayCommand::SENDME if id == 0 => self.window.receive_sendme(data, now)?,
+            _ if id == 0 => return Err(Misbehaviour::MissingStreamId.into()),
+            RelayCommand::BEGIN | RelayCommand::BEGIN_DIR | RelayCommand::RESOLVE => {
+                return self.accept(onion, message);
+            }
+            _ => {
+                if command == RelayCommand::DATA {
+                    self.window.receive_data(onion, tag);
+                }
+                self.dispatch(onion, message)?;
+            }
+        }
+        self.pump(onion, now);
+        Ok(None)
+    }
+
+    /// Ends every stream with an error, but lets its reader have what has arrived.
+    pub(crate) fn cut_all(&mut self) {
+        self.by_id.clear();
+        self.queue.clear();
+        self.streams.retain(|_, stream| !stream.is_released);
+        let cause = StreamError::CircuitClosed;
+        self.streams.values_mut().for_each(|stream| stream.end(cause, Err(cause)));
+        self.buffered = self.streams.values().map(|stream| stream.buffered()).sum();
+    }
+
+    /// As [`Self::cut_all`], and drops what has arrived too.
+    pub(crate) fn discard_all(&mut self) {
+        for stream in self.streams.values_mut() {
+            stream.drop_unread();
+            (stream.opened, stream.read_end) = (None, Some(Err(StreamError::CircuitClosed)));
+        }
+        self.cut_all();
+    }
+
+    fn accept(
+        &mut self,
+        onion: &mut Onion,
+        message: Message,
+    ) -> Result<Option<(StreamKey, Purpose)>, Fault> {
+        if !self.admits || self.by_id.contains_key(&message.stream) {
+            return Err(Misbehaviour::NewStreamOutOfPlace.into());
+        }
+        let purpose = match message.command {
+            _ if self.streams.len() >= MAX_STREAMS => Err(EndReason::RESOURCELIMIT),
+            RelayCommand::BEGIN => {
+                Begin::parse(message.data).map(Purpose::Connect).or(Err(EndReason::TORPROTOCOL))
+            }
+            RelayCommand::RESOLVE => {
+                Ok(Purpose::Resolve(wire::parse_resolve(message.data)?.into()))
+            }
+            _ => Ok(Purpose::Directory),
+        };
+        Ok(match purpose {
+            Ok(purpose) => Some((self.insert(message.stream, Some(Opened::Connected)), purpose)),
+            Err(reason) => {
+                onion.send(RelayCommand::END, message.stream, &[reason.0]);
+                None
+            }
+        })
+    }
+
+    fn insert(&mut self, id: u16, opened: Option<Opened>) -> StreamKey {
+        self.created += 1;
+        let key = StreamKey(self.created);
+        self.streams.insert(key, Stream::new(id, opened, self.window.is_fixed()).into());
+        self.by_id.insert(id, key);
+        key
+    }
+
+    fn dispatch(&mut self, onion: &mut Onion, message: Message) -> Result<(), Fault> {
+        let Message { command, stream: id, data } = message;
+        let Some(&key) = self.by_id.get(&id) else {
+            // Cells cross an END on the way. Any others could be a signal to someone who counts them.
+            let is_late = self.party == Party::Relay || u64::from(id) <= self.created;
+            return is_late.then_some(()).ok_or(Fault::from(Misbehaviour::UnknownStream));
+        };
+        let half_close = self.half_close;
+        // Stock clients give one reason for every END.
+        let is_stock_client = self.party == Party::Relay && !half_close;
+        let outcome = self.update(onion, key, |stream, _, onion| {
+            match (command, &stream.opened) {
+                (RelayCommand::DATA, _) => return stream.push(onion, data),
+                (RelayCommand::SENDME | RelayCommand::XON | RelayCommand::XOFF, _) => {
+                    return stream.regulate(command);
+                }
+                (RelayCommand::CONNECTED, None) => stream.opened = Some(Opened::Connected),
+                (RelayCommand::RESOLVED, None) => {
+                    stream.opened = Some(Opened::Resolved(wire::parse_resolved(data)?));
+                    stream.end(StreamError::Ended(EndReason::DONE), Ok(()));
+                }
+                (RelayCommand::FIN, Some(_)) if half_close && stream.read_end.is_none() => {
+                    stream.read_end = Some(Ok(()));
+                }
+                (RelayCommand::END, _) => {
+                    let reason = data.first().map_or(EndReason::MISC, |reason| EndReason(*reason));
+                    let cause = StreamError::Ended(reason);
+                    let is_clean = reason == EndReason::DONE || is_stock_client;
+                    stream.end(cause, if is_clean { Ok(()) } else { Err(cause) });
+                }
+                _ => return Err(Misbehaviour::StreamMessageOutOfPlace.into()),
+            }
+            wake(&mut stream.reader);
+            Ok(())
+        });
+        outcome.unwrap_or(Ok(()))
+    }
+
+    /// Sends waiting data for as long as the window is open.
+    fn pump(&mut self, onion: &mut Onion, now: Instant) {
+        while self.window.is_open()
+            && let Some(key) = self.queue.pop_front()
+        {
+            self.update(onion, key, |stream, window, onion| {
+                stream.is_queued = false;
+                if stream.may_send() && !stream.unsent.is_empty() {
+                    let sent = window.send(onion, stream.id, &stream.unsent, now);
+                    stream.unsent.advance(sent);
+                    stream.count_sent();
+                }
+            });
+        }
+    }
+
+    /// Changes a stream, and then does all that its new state calls for.
+    pub(super) fn update<T>(
+        &mut self,
+        onion: &mut Onion,
+        key: StreamKey,
+        change: impl FnOnce(&mut Stream, &mut Window, &mut Onion) -> T,
+    ) -> Option<T> {
+        let stream = self.streams.get_mut(&key)?;
+        self.buffered -= stream.buffered();
+        let result = change(stream, &mut self.window, onion);
+        if stream.unsent.is_empty() {
+            wake(&mut stream.writer);
+            stream.finish_closing(onion);
+        } else if stream.may_send() && !stream.is_queued {
+            stream.is_queued = true;
+            self.queue.push_back(key);
+        }
+        self.buffered += stream.buffered();
+        if stream.gone.is_some() {
+            if self.by_id.get(&stream.id) == Some(&key) {
+                self.by_id.remove(&stream.id);
+            }
+            if stream.is_released {
+                if stream.is_queued {
+                    self.queue.retain(|queued| *queued != key);
+                }
+                self.streams.remove(&key);
+            }
+        }
+        Some(result)
+    }
+}

@@ -1,0 +1,81 @@
+//! Where the directory server hands the authority what relays post, and asks after absent ones.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use pqntor_directory::{Descriptor, Error, Roster};
+use pqntor_dirsync::{Absence, Registrar, printable};
+use pqntor_host::Pending;
+use pqntor_identity::RsaId;
+use pqntor_transport::tls::{self, Cause};
+use tokio::sync::{mpsc, oneshot};
+
+const MAX_WAITING_UPLOADS: usize = 64;
+/// Keeps the answer small.
+const MAX_ABSENCES_SERVED: usize = 64;
+
+/// The authority's end. It is made first, since the relay's server needs the other.
+pub struct Desk {
+    pub(crate) uploads: mpsc::Receiver<Upload>,
+    counter: Arc<Counter>,
+}
+
+/// A posted descriptor, and where to say what became of it.
+pub(crate) struct Upload {
+    pub text: String,
+    pub verdict: oneshot::Sender<Result<(), Error>>,
+}
+
+/// The server's end.
+struct Counter {
+    uploads: mpsc::Sender<Upload>,
+    absences: Mutex<BTreeMap<RsaId, Absence>>,
+}
+
+impl Default for Desk {
+    fn default() -> Self {
+        let (sender, uploads) = mpsc::channel(MAX_WAITING_UPLOADS);
+        Self { uploads, counter: Arc::new(Counter { uploads: sender, absences: Mutex::default() }) }
+    }
+}
+
+impl Desk {
+    pub fn registrar(&self) -> Arc<dyn Registrar> {
+        self.counter.clone()
+    }
+
+    pub(crate) fn note_probe(&self, relay: &Descriptor, outcome: &io::Result<()>) {
+        let mut absences = self.counter.absences.lock();
+        let Err(error) = outcome else { return drop(absences.remove(&relay.rsa_id)) };
+        let link_error = error.get_ref().and_then(|error| error.downcast_ref::<tls::Error>());
+        let absence = Absence {
+            nickname: relay.nickname.clone(),
+            fingerprint: relay.rsa_id.to_string(),
+            address: relay.addresses[0].to_string(),
+            cause: link_error.map_or(Cause::Unreachable, tls::Error::cause),
+            detail: printable(&error.to_string()),
+        };
+        absences.insert(relay.rsa_id, absence);
+    }
+
+    /// Forgets the relays that have left the roster.
+    pub(crate) fn prune(&self, roster: &Roster) {
+        self.counter.absences.lock().retain(|id, _| roster.descriptor(id).is_some());
+    }
+}
+
+impl Registrar for Counter {
+    fn receive(&self, text: String) -> Pending<'_, Option<Result<(), Error>>> {
+        Box::pin(async {
+            let (verdict, judged) = oneshot::channel();
+            self.uploads.try_send(Upload { text, verdict }).ok()?;
+            judged.await.ok()
+        })
+    }
+
+    fn absences(&self) -> Vec<Absence> {
+        self.absences.lock().values().take(MAX_ABSENCES_SERVED).cloned().collect()
+    }
+}

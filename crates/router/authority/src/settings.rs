@@ -1,0 +1,68 @@
+//! What the operator has set for an authority.
+
+use std::fmt;
+use std::str::FromStr;
+
+use pqntor_identity::{Ed25519Id, PqId, RsaId};
+use pqntor_paths::NodeSet;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub nickname: String,
+    pub contact: Option<String>,
+    /// The lines that should name this authority, which are checked against its keys.
+    pub lines: Vec<pqntor_dirsync::Authority>,
+    pub allowed_relays: Vec<AllowedRelay>,
+    pub allows_any_relay: bool,
+    pub vote_guard: Vote,
+    pub vote_exit: Vote,
+    /// Lists a relay before it has been probed.
+    pub assumes_reachable: bool,
+    /// A test network gets consensuses and probes more often.
+    pub is_test_network: bool,
+}
+
+/// An identity on an authority's allow-list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AllowedRelay {
+    Pq(PqId),
+    Stock(Ed25519Id),
+}
+
+/// The relays that a test network's authority gives a flag, whatever their merits.
+#[derive(Clone, Debug, Default)]
+pub struct Vote {
+    pub relays: Option<NodeSet>,
+    /// No other relay gets it.
+    pub strict: bool,
+}
+
+impl Vote {
+    /// Whether the relay gets the flag, or `None` where its merits decide.
+    pub fn decide(&self, id: &RsaId, nickname: &str) -> Option<bool> {
+        let listed = self.relays.as_ref().is_some_and(|relays| relays.contains(id, nickname));
+        (listed || self.strict).then_some(listed)
+    }
+}
+
+impl FromStr for AllowedRelay {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse().map(Self::Pq).or_else(|_| text.parse().map(Self::Stock)).map_err(|_| {
+            format!(
+                "{text:?} is neither a pq1: identity nor an Ed25519 identity \
+                 (the last word of tor's fingerprint-ed25519 file)"
+            )
+        })
+    }
+}
+
+impl fmt::Display for AllowedRelay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pq(id) => id.fmt(f),
+            Self::Stock(id) => id.fmt(f),
+        }
+    }
+}

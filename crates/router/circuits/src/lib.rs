@@ -1,0 +1,26 @@
+//! Joins the protocol's circuit machines to links and streams, and bounds what they queue.
+//!
+//! Each [`Link`] has a task, which reads cells and hands them to their circuits. A [`Circuit`] has
+//! none: it is a state machine behind a lock. A link's task locks it to deliver cells, and a
+//! [`Stream`]'s task locks it to read or write. Either then leaves the resulting cells in the links'
+//! outboxes. A link's locks are taken after a circuit's, never before.
+//!
+//! Internal to `pqntor`: this interface may change in any release.
+
+mod circuit;
+mod link;
+mod links;
+mod machine;
+mod one_hop;
+mod registry;
+mod splice;
+mod stream;
+
+pub use circuit::{Circuit, Owner};
+pub use link::{CreateHandler, Link};
+pub use links::{Admission, LinkInfo, Links};
+pub use machine::Machine;
+pub use one_hop::OneHop;
+pub use registry::Registry;
+pub use splice::{Cut, splice};
+pub use stream::Stream;

@@ -1,0 +1,126 @@
+//! Knows every circuit of a node, to wake each at its deadline and to close those that hold too much.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use pqntor_host::Environment;
+use tokio::sync::Notify;
+
+/// A node's circuits, in both roles.
+pub struct Registry {
+    pub(crate) env: Environment,
+    state: Mutex<State>,
+    /// `MaxMemInQueues`.
+    max_queued: u64,
+    /// The limit has been passed, or there is an earlier deadline.
+    wake: Notify,
+}
+
+/// A circuit, as the registry sees it.
+pub(crate) trait Tracked: Send + Sync {
+    /// The bytes in its queues and streams.
+    fn held(&self) -> usize;
+
+    /// Closes it to free all of those, and counts that under `limit`.
+    fn evict(self: Arc<Self>, limit: &'static str);
+
+    fn handle_timeout(self: Arc<Self>, now: Instant);
+}
+
+/// Names a circuit within its registry.
+pub(crate) type Serial = u64;
+
+#[derive(Default)]
+struct State {
+    circuits: HashMap<Serial, Weak<dyn Tracked>>,
+    deadlines: BTreeSet<(Instant, Serial)>,
+    last_serial: Serial,
+    /// When the registry's task will wake by itself.
+    sleeps_until: Option<Instant>,
+}
+
+impl Registry {
+    /// Starts the task that watches over the circuits.
+    pub fn start(env: Environment, max_queued: u64) -> Arc<Self> {
+        let registry =
+            Arc::new(Self { env, state: Mutex::default(), max_queued, wake: Notify::new() });
+        registry.env.tasks.spawn(registry.clone().watch());
+        registry
+    }
+
+    pub(crate) fn insert(&self, circuit: Weak<dyn Tracked>) -> Serial {
+        self.env.counters.circuits.add(1);
+        let State { circuits, last_serial, .. } = &mut *self.state.lock();
+        *last_serial += 1;
+        circuits.insert(*last_serial, circuit);
+        *last_serial
+    }
+
+    pub(crate) fn remove(&self, serial: Serial, deadline: Option<Instant>) {
+        self.env.counters.circuits.sub(1);
+        let mut state = self.state.lock();
+        state.circuits.remove(&serial);
+        deadline.inspect(|deadline| _ = state.deadlines.remove(&(*deadline, serial)));
+    }
+
+    /// Has the circuit woken at `new`, and no longer at `old`.
+    pub(crate) fn schedule(&self, serial: Serial, old: Option<Instant>, new: Instant) {
+        let mut state = self.state.lock();
+        old.inspect(|old| _ = state.deadlines.remove(&(*old, serial)));
+        state.deadlines.insert((new, serial));
+        if state.sleeps_until.is_none_or(|until| new < until) {
+            state.sleeps_until = Some(new);
+            self.wake.notify_one();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn check_memory(&self) {
+        if self.env.counters.queued_bytes.get() > self.max_queued {
+            self.wake.notify_one();
+        }
+    }
+
+    async fn watch(self: Arc<Self>) {
+        loop {
+            self.shed();
+            let now = self.env.clock.instant();
+            let (due, next) = self.state.lock().take_due(now);
+            due.iter().filter_map(Weak::upgrade).for_each(|circuit| circuit.handle_timeout(now));
+            tokio::select! {
+                () = self.wake.notified() => {}
+                () = self.env.clock.sleep_until(next) => {}
+            }
+        }
+    }
+
+    /// Closes the circuits that hold most, until a quarter of `MaxMemInQueues` is free.
+    fn shed(&self) {
+        let (queued, limit) = (&self.env.counters.queued_bytes, self.max_queued);
+        if queued.get() <= limit {
+            return;
+        }
+        let all: Vec<_> = self.state.lock().circuits.values().filter_map(Weak::upgrade).collect();
+        let mut circuits: Vec<_> =
+            all.into_iter().map(|circuit| (circuit.held(), circuit)).collect();
+        circuits.sort_unstable_by_key(|(held, _)| Reverse(*held));
+        let victims =
+            circuits.into_iter().take_while(|(held, _)| *held > 0 && queued.get() > limit / 4 * 3);
+        let closed = victims.map(|(_, circuit)| circuit.evict("memory")).count();
+        tracing::warn!("queues passed MaxMemInQueues; closed the {closed} circuits that held most");
+    }
+}
+
+impl State {
+    /// The circuits whose time has come, and when the next one's will.
+    fn take_due(&mut self, now: Instant) -> (Vec<Weak<dyn Tracked>>, Option<Instant>) {
+        let later = self.deadlines.split_off(&(now, Serial::MAX));
+        let due = std::mem::replace(&mut self.deadlines, later);
+        self.sleeps_until = self.deadlines.first().map(|(deadline, _)| *deadline);
+        let circuits = due.iter().filter_map(|(_, serial)| self.circuits.get(serial).cloned());
+        (circuits.collect(), self.sleeps_until)
+    }
+}

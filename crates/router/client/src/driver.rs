@@ -1,0 +1,238 @@
+//! Runs the circuit pool: gives it the time and the directory, and carries out its actions.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use pqntor_cell::Cipher;
+use pqntor_circuits::{Circuit, Links, OneHop};
+use pqntor_directory::Relay;
+use pqntor_dirsync::Directory;
+use pqntor_host::{Environment, Store, store};
+use pqntor_paths::{Action, CircuitId, CircuitInfo, CircuitState, Now, Pool};
+use pqntor_protocol::circuit::{ClientCircuit, Closure};
+use pqntor_transport::AddressPolicy;
+use tokio::sync::{Notify, broadcast};
+use tokio::time::timeout;
+
+use crate::build::{Builder, Progress};
+use crate::events::Event;
+use crate::guard_files::GuardFiles;
+use crate::streams::{Order, Streams};
+
+/// What the user has set for a client.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub pool: pqntor_paths::Settings,
+    /// Who may connect to a SocksPort.
+    pub socks_policy: AddressPolicy,
+    /// How long a SOCKS request may wait for its reply.
+    pub socks_timeout: Duration,
+    /// Each stream waits for a controller to choose its circuit.
+    pub leaves_streams_unattached: bool,
+}
+
+pub(crate) struct Driver {
+    pub(crate) env: Environment,
+    pub(crate) streams: Streams,
+    pub(crate) events: broadcast::Sender<Event>,
+    settings: Mutex<Arc<Settings>>,
+    links: Links,
+    directory: Directory,
+    builder: Arc<Builder>,
+    guard_files: GuardFiles,
+    state: Mutex<State>,
+    /// The pool has an earlier deadline than the timer knows of.
+    wake: Notify,
+}
+
+struct State {
+    pool: Pool,
+    /// Those of the pool's circuits that have a link.
+    circuits: HashMap<CircuitId, Arc<Circuit<ClientCircuit>>>,
+    sleeps_until: Option<Instant>,
+}
+
+impl Driver {
+    pub(crate) fn start(
+        settings: Settings,
+        env: Environment,
+        store: Store,
+        links: Links,
+        directory: Directory,
+    ) -> Result<Arc<Self>, store::Error> {
+        let guard_files = GuardFiles::open(&env, store)?;
+        let stored = |selection| guard_files.latest(selection);
+        let pool = Pool::new(settings.pool.clone(), stored, now(&env), &mut env.random.rng());
+        let driver = Arc::new(Self {
+            streams: Streams::default(),
+            events: broadcast::Sender::new(4096),
+            settings: Mutex::new(settings.into()),
+            builder: Builder::new(env.clone(), links.clone()).into(),
+            state: Mutex::new(State { pool, circuits: HashMap::new(), sleeps_until: None }),
+            wake: Notify::new(),
+            env,
+            links,
+            directory,
+            guard_files,
+        });
+        driver.env.tasks.spawn(driver.clone().keep_time());
+        Ok(driver)
+    }
+
+    pub(crate) fn settings(&self) -> Arc<Settings> {
+        self.settings.lock().clone()
+    }
+
+    pub(crate) fn reconfigure(self: &Arc<Self>, settings: Settings) {
+        let for_pool = settings.pool.clone();
+        *self.settings.lock() = settings.into();
+        self.decide(|pool| pool.set_settings(for_pool));
+    }
+
+    /// Calls on the pool, and carries out what follows.
+    pub(crate) fn decide<T>(self: &Arc<Self>, call: impl FnOnce(&mut Pool) -> T) -> T {
+        let mut state = self.state.lock();
+        state.pool.set_time(now(&self.env));
+        let result = call(&mut state.pool);
+        // Under the lock, so that controllers hear of changes in the order in which they were made.
+        let mut closing = Vec::new();
+        while let Some(action) = state.pool.next_action() {
+            closing.extend(self.carry_out(&mut state, action));
+        }
+        if let Some(deadline) = state.pool.next_deadline()
+            && state.sleeps_until.is_none_or(|until| deadline < until)
+        {
+            state.sleeps_until = Some(deadline);
+            self.wake.notify_one();
+        }
+        drop(state);
+        // A circuit that closes calls back here.
+        closing.into_iter().for_each(|(circuit, closure)| circuit.close(closure));
+        result
+    }
+
+    /// As [`Self::decide`], for a call whose outcome must not lag behind the directory.
+    pub(crate) fn decide_afresh<T>(self: &Arc<Self>, call: impl FnOnce(&mut Pool) -> T) -> T {
+        self.decide(|pool| {
+            pool.set_directory(self.directory.usable().map_err(|error| error.to_string()));
+            call(pool)
+        })
+    }
+
+    pub(crate) fn emit(&self, event: impl FnOnce() -> Event) {
+        if self.events.receiver_count() > 0 {
+            let _ = self.events.send(event());
+        }
+    }
+
+    async fn keep_time(self: Arc<Self>) {
+        let mut netdir = self.directory.netdir();
+        loop {
+            self.decide_afresh(|pool| {
+                if pool.next_deadline().is_some_and(|due| due <= self.env.clock.instant()) {
+                    pool.handle_timeout(|relay| self.links.last_heard(relay));
+                }
+            });
+            let deadline = {
+                let mut state = self.state.lock();
+                state.sleeps_until = state.pool.next_deadline();
+                state.sleeps_until
+            };
+            tokio::select! {
+                () = self.env.clock.sleep_until(deadline) => {}
+                () = self.wake.notified() => {}
+                Ok(()) = netdir.changed() => {}
+            }
+        }
+    }
+
+    /// Gives any circuit that is to be closed once the lock is free.
+    fn carry_out(
+        self: &Arc<Self>,
+        state: &mut State,
+        action: Action,
+    ) -> Option<(Arc<Circuit<ClientCircuit>>, Closure)> {
+        match action {
+            Action::Build { circuit, plan } => {
+                let patience = self.settings().pool.build_timeout;
+                self.builder.start(circuit, plan, patience, self.clone());
+            }
+            Action::Extend { circuit, hops } => {
+                self.builder.extend(state.circuits.get(&circuit)?.clone(), hops)
+            }
+            Action::Close { circuit, closure } => {
+                return Some((state.circuits.remove(&circuit)?, closure));
+            }
+            Action::Announce(info) => self.announce(info),
+            Action::Attach { stream, circuit: id } => {
+                let circuit = state.circuits.get(&id)?.clone();
+                self.streams.order(stream, Order::Attach { id, circuit, is_abandoned: false });
+            }
+            Action::Abandon { stream } => self.streams.abandon(stream),
+            Action::Refuse { stream, reason } => self.streams.order(stream, Order::Refuse(reason)),
+            Action::Probe { guard, patience } => {
+                self.env.tasks.spawn(self.clone().probe(guard, patience))
+            }
+            Action::Save(selection, sample) => self.guard_files.save(selection, sample),
+            Action::RefreshDirectory => self.directory.refresh(),
+            Action::Warn(warning) => tracing::warn!("{warning}"),
+        }
+        None
+    }
+
+    fn announce(&self, info: CircuitInfo) {
+        if let (CircuitState::Built, Some(time)) = (&info.state, info.build_time()) {
+            self.env
+                .counters
+                .builds
+                .lock()
+                .entry(info.suite().to_string())
+                .or_default()
+                .record(time);
+            self.builder.prepare(&info.path[0]);
+        }
+        self.emit(|| Event::Circuit(info));
+    }
+
+    async fn probe(self: Arc<Self>, guard: Arc<Relay>, patience: Duration) {
+        let sent = self.env.clock.instant();
+        let was_answered =
+            match timeout(patience, OneHop::open(&self.links, (&*guard).into())).await {
+                Ok(outcome) => outcome.is_ok(),
+                // On a crowded link the answer may be queued behind other cells, which tell as much.
+                Err(_) => self.links.last_heard(guard.rsa_id) > Some(sent + patience / 2),
+            };
+        self.decide(|pool| pool.probe_finished(guard.rsa_id, was_answered));
+    }
+}
+
+impl Progress for Driver {
+    fn linked(self: Arc<Self>, id: CircuitId, circuit: &Arc<Circuit<ClientCircuit>>) -> bool {
+        let mut state = self.state.lock();
+        let is_wanted = state.pool.circuit(id).is_some();
+        if is_wanted {
+            state.circuits.insert(id, circuit.clone());
+            state.pool.set_time(now(&self.env));
+            state.pool.link_opened(id);
+        }
+        is_wanted
+    }
+
+    fn hop_added(self: Arc<Self>, id: CircuitId, cipher: Cipher) -> bool {
+        self.decide(|pool| {
+            pool.hop_added(id, cipher);
+            pool.circuit(id).is_none_or(|info| info.state == CircuitState::Built)
+        })
+    }
+
+    fn closed(self: Arc<Self>, id: CircuitId, closure: Closure) {
+        // The pool has forgotten a circuit that it closed itself.
+        let _ = self.decide(|pool| pool.close(id, closure));
+    }
+}
+
+fn now(env: &Environment) -> Now {
+    Now { steady: env.clock.instant(), wall: env.clock.now() }
+}

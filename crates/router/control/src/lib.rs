@@ -1,0 +1,28 @@
+//! The control port: tor's control protocol, by which other programs watch and steer a node.
+//!
+//! `docs/control-port.md` lists the commands.
+//!
+//! Internal to `pqntor`: this interface may change in any release.
+
+mod auth;
+mod bootstrap;
+mod circuits;
+mod conf;
+mod control;
+mod cookie;
+mod events;
+mod handles;
+mod info;
+mod owner;
+mod port;
+mod report;
+mod session;
+mod wire;
+
+pub use cookie::{Cookie, Proofs};
+pub use handles::{Handles, Listeners};
+pub use port::{ControlPort, StartError};
+pub use report::{CircuitReport, HealthReport, HopReport};
+
+/// Controllers choose their commands by tor's version, so this names the one that we follow.
+const VERSION: &str = concat!("0.4.9.11 (pqntor-", env!("CARGO_PKG_VERSION"), ")");

@@ -1,0 +1,74 @@
+//! The JSON of `GETINFO pq/circuits`, `pq/health` and `pqntor status`.
+
+use serde::{Deserialize, Serialize};
+
+use crate::circuits::{purpose_name, status_name};
+use pqntor_client::CircuitInfo;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CircuitReport {
+    pub id: u64,
+    /// As in `circuit-status`: `LAUNCHED`, `EXTENDED` or `BUILT`.
+    pub status: String,
+    /// `GENERAL` or `CONTROLLER`.
+    pub purpose: String,
+    /// From the launch until the last hop was open.
+    pub build_us: Option<u64>,
+    pub streams: usize,
+    /// The hops that are open so far.
+    pub hops: Vec<HopReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HopReport {
+    pub nickname: String,
+    pub fingerprint: String,
+    pub suite: String,
+    pub pq: bool,
+    /// How the handshake travelled: `telescoping`, `one-pass` or `upgrade`.
+    pub carriage: String,
+    /// The onion keys that the relay had to hold: `x25519+ml-kem`, `ml-kem`, `x25519` or `none`.
+    pub authentication: String,
+    /// What encrypts its cells: `cgo-aes256`, `cgo-aes128` or `tor1`.
+    pub cipher: String,
+    /// The time that this hop added to the build.
+    pub build_us: u64,
+}
+
+/// Whether the node can do its job now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HealthReport {
+    pub usable: bool,
+    /// Why not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl From<Result<(), String>> for HealthReport {
+    fn from(health: Result<(), String>) -> Self {
+        Self { usable: health.is_ok(), reason: health.err() }
+    }
+}
+
+impl From<&CircuitInfo> for CircuitReport {
+    fn from(info: &CircuitInfo) -> Self {
+        let hops = info.path.iter().zip(&info.open).map(|(hop, open)| HopReport {
+            nickname: hop.relay.nickname.clone(),
+            fingerprint: hop.relay.rsa_id.to_string(),
+            suite: hop.suite.to_string(),
+            pq: hop.suite.is_pq(),
+            carriage: hop.carriage.to_string(),
+            authentication: hop.authentication().into(),
+            cipher: open.cipher.name().into(),
+            build_us: open.took.as_micros() as u64,
+        });
+        Self {
+            id: info.id,
+            status: status_name(&info.state).into(),
+            purpose: purpose_name(info.purpose).into(),
+            build_us: info.build_time().map(|time| time.as_micros() as u64),
+            streams: info.streams,
+            hops: hops.collect(),
+        }
+    }
+}

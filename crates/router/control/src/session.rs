@@ -1,0 +1,195 @@
+//! One controller's connection: commands in, replies and events out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pqntor_transport::Connection;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use crate::auth::{Login, Secrets};
+use crate::control::{Control, Kind};
+use crate::events::{Events, Overrun};
+use crate::wire::{Answer, Reply};
+use crate::{circuits, conf, info};
+
+/// How long a controller has to authenticate, and to take what is written to it.
+const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_COMMAND: usize = 1 << 20;
+const MAX_UNTRUSTED_COMMAND: usize = 4096;
+
+pub(crate) async fn run(control: Arc<Control>, stream: Connection) {
+    let (reader, mut writer) = tokio::io::split(stream);
+    let mut commands = Commands::new(reader);
+    let mut events = Events::new(control.clone());
+    let mut session = Session { control, login: Login::default(), is_over: false, halts: false };
+    let login_deadline = Instant::now() + PATIENCE;
+
+    while !session.is_over {
+        let is_trusted = session.login.is_trusted();
+        let limit = if is_trusted { MAX_COMMAND } else { MAX_UNTRUSTED_COMMAND };
+        // Events go first, so that a burst of commands can't bury the events that they cause.
+        let reply = tokio::select! {
+            biased;
+            event = events.next() => match event {
+                Ok(event) => event,
+                Err(Overrun) => {
+                    tracing::warn!("Closing a control connection that can't keep up with its events");
+                    break;
+                }
+            },
+            command = commands.next(limit) => match command {
+                Command::Line(line) => session.answer(&line, &mut events).unwrap_or_else(|no| no),
+                Command::TooLong => session.last_words(Reply::new(500, "Line too long.")),
+                Command::Ended => break,
+            },
+            () = sleep_until(login_deadline), if !is_trusted => break,
+        };
+        let sent = timeout(PATIENCE, writer.write_all(reply.to_string().as_bytes())).await;
+        session.is_over |= !matches!(sent, Ok(Ok(())));
+    }
+    if session.halts {
+        session.control.halt.notify_one();
+    }
+}
+
+struct Session {
+    control: Arc<Control>,
+    login: Login,
+    /// The reply in hand is the last.
+    is_over: bool,
+    /// The node ends when this connection does.
+    halts: bool,
+}
+
+impl Session {
+    fn answer(&mut self, line: &str, events: &mut Events) -> Answer {
+        let (word, arguments) = line.split_once([' ', '\t']).unwrap_or((line, ""));
+        let (command, arguments) = (word.to_ascii_uppercase(), arguments.trim());
+        let node = &self.control.node;
+        match &*command {
+            "QUIT" => Ok(self.last_words(Reply::new(250, "closing connection"))),
+            _ if !self.login.is_trusted() => self.log_in(&command, arguments),
+            "PROTOCOLINFO" | "AUTHCHALLENGE" | "AUTHENTICATE" => self.log_in(&command, arguments),
+            "GETINFO" => info::get(&self.control, arguments),
+            "GETCONF" => conf::get(&node.config.get(), arguments),
+            "SETCONF" | "RESETCONF" => conf::set(&node.config, arguments),
+            "SETEVENTS" => events.set(arguments),
+            "EXTENDCIRCUIT" => circuits::extend(node, arguments),
+            "CLOSECIRCUIT" => circuits::close(node, arguments),
+            "ATTACHSTREAM" => circuits::attach(node, arguments),
+            "CLOSESTREAM" => circuits::close_stream(node, arguments),
+            "SIGNAL" => self.signal(arguments),
+            "USEFEATURE" => use_features(arguments),
+            "TAKEOWNERSHIP" | "DROPOWNERSHIP" => {
+                self.halts = command == "TAKEOWNERSHIP";
+                Ok(Reply::ok())
+            }
+            _ => Err(Reply::new(510, format!("Unrecognized command \"{word}\""))),
+        }
+    }
+
+    fn log_in(&mut self, command: &str, arguments: &str) -> Answer {
+        let config = self.control.node.config.get();
+        let secrets = Secrets {
+            cookie: self.control.cookie.as_ref(),
+            passwords: &config.control_passwords,
+            random: &self.control.node.env.random,
+        };
+        let answer = self.login.handle(secrets, command, arguments);
+        answer.map_err(|refusal| self.last_words(refusal))
+    }
+
+    fn signal(&mut self, name: &str) -> Answer {
+        match &*name.to_ascii_uppercase() {
+            "" => Err(Reply::missing_argument()),
+            "NEWNYM" => {
+                self.control.node.client.as_ref().inspect(|client| client.new_identity());
+                self.control.notify(Kind::Signal, "NEWNYM");
+                Ok(Reply::ok())
+            }
+            "RELOAD" | "HUP" => self.control.reload(),
+            "SHUTDOWN" | "INT" | "HALT" | "TERM" => {
+                self.halts = true;
+                Ok(self.last_words(Reply::ok()))
+            }
+            // A client keeps no names, and is never dormant.
+            "CLEARDNSCACHE" | "ACTIVE" => Ok(Reply::ok()),
+            _ => Err(Reply::unknown("Unrecognized signal code", name)),
+        }
+    }
+
+    fn last_words(&mut self, reply: Reply) -> Reply {
+        self.is_over = true;
+        reply
+    }
+}
+
+/// As in tor, the two features are always on.
+fn use_features(names: &str) -> Answer {
+    let is_known =
+        |name: &&str| matches!(&*name.to_ascii_uppercase(), "VERBOSE_NAMES" | "EXTENDED_EVENTS");
+    let unknown = names.split_whitespace().find(|name| !is_known(name));
+    unknown.map_or(Ok(Reply::ok()), |name| Err(Reply::unknown("Unrecognized feature", name)))
+}
+
+/// Cuts a controller's bytes into commands.
+struct Commands<R> {
+    reader: BufReader<R>,
+    partial: Vec<u8>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Command {
+    /// The first line. None of our commands takes the block that may follow one with a `+`.
+    Line(String),
+    TooLong,
+    Ended,
+}
+
+impl<R: AsyncRead + Unpin> Commands<R> {
+    fn new(reader: R) -> Self {
+        Self { reader: BufReader::new(reader), partial: Vec::new() }
+    }
+
+    /// Cancelling loses nothing.
+    async fn next(&mut self, limit: usize) -> Command {
+        while !self.is_complete() {
+            let room = limit.saturating_sub(self.partial.len());
+            match (&mut self.reader).take(room as u64).read_until(b'\n', &mut self.partial).await {
+                Ok(0) if room == 0 => return Command::TooLong,
+                Ok(0) | Err(_) => return Command::Ended,
+                Ok(_) => {}
+            }
+        }
+        let text = std::mem::take(&mut self.partial);
+        Command::Line(String::from_utf8_lossy(&text).lines().next().unwrap_or_default().into())
+    }
+
+    fn is_complete(&self) -> bool {
+        let endings: &[&[u8]] =
+            if self.partial.starts_with(b"+") { &[b"\n.\r\n", b"\n.\n"] } else { &[b"\n"] };
+        endings.iter().any(|ending| self.partial.ends_with(ending))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_block_is_not_taken_for_commands() {
+        let mut commands = Commands::new(&b"A b\n+C\r\nQUIT\r\n.\r\nD\r\nunfinished"[..]);
+        for line in ["A b", "+C", "D"] {
+            assert_eq!(commands.next(20).await, Command::Line(line.into()));
+        }
+        assert_eq!(commands.next(20).await, Command::Ended);
+    }
+
+    #[tokio::test]
+    async fn an_endless_command_is_refused() {
+        assert_eq!(Commands::new(tokio::io::repeat(b'a')).next(100).await, Command::TooLong);
+        let block = b"+A\n".chain(tokio::io::repeat(b'\n'));
+        assert_eq!(Commands::new(block).next(100).await, Command::TooLong);
+    }
+}

@@ -1,0 +1,131 @@
+//! The documents that a node holds, and whether its clock lets it use them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use pqntor_directory::{Cache, NetDir, check_clock};
+use pqntor_host::Environment;
+use tokio::sync::{Notify, watch};
+
+use crate::error::{Error, Problem};
+
+/// The longest that anything which waits for a date goes without looking at the clock.
+const CLOCK_CHECK: Duration = Duration::from_secs(60);
+
+/// A handle on a node's directory. A [`Follower`](crate::Follower) or an authority fills it.
+#[derive(Clone)]
+pub struct Directory(Arc<Shared>);
+
+struct Shared {
+    env: Environment,
+    /// The last set of documents that was complete, for serving and saving.
+    documents: watch::Sender<Option<Arc<Cache>>>,
+    /// The network that they describe, whatever the clock says of it.
+    held: Mutex<Option<Arc<NetDir>>>,
+    /// The same, while it is valid.
+    netdir: watch::Sender<Option<Arc<NetDir>>>,
+    fetch_problem: Problem,
+    listing_problem: Problem,
+    refresh: Notify,
+}
+
+impl Directory {
+    /// An empty directory, and the task that withdraws its consensus when that expires.
+    pub fn start(env: Environment) -> Self {
+        let directory = Self(Arc::new(Shared {
+            env,
+            documents: watch::Sender::new(None),
+            held: Mutex::default(),
+            netdir: watch::Sender::new(None),
+            fetch_problem: Problem::default(),
+            listing_problem: Problem::default(),
+            refresh: Notify::new(),
+        }));
+        directory.env().tasks.spawn(directory.clone().watch_the_clock());
+        directory
+    }
+
+    /// The usable consensus with its relays, or `None` while there is none.
+    pub fn netdir(&self) -> watch::Receiver<Option<Arc<NetDir>>> {
+        self.0.netdir.subscribe()
+    }
+
+    /// The usable consensus, or the reason why there is none.
+    pub fn usable(&self) -> Result<Arc<NetDir>, Error> {
+        let now = self.env().clock.now();
+        check_clock(now)?;
+        let held = self.0.held.lock().clone();
+        let netdir = held.ok_or_else(|| self.0.fetch_problem.get().unwrap_or(Error::Starting))?;
+        netdir.lifetime().check(now)?;
+        Ok(netdir)
+    }
+
+    /// Why the last attempt to renew the consensus failed, even if the one held is still usable.
+    pub fn fetch_problem(&self) -> &Problem {
+        &self.0.fetch_problem
+    }
+
+    /// Why this relay's descriptor was not accepted, or has not led to a listing.
+    pub fn listing_problem(&self) -> &Problem {
+        &self.0.listing_problem
+    }
+
+    /// Asks for a newer consensus now. Our servers hold the request for a while if they have none.
+    pub fn refresh(&self) {
+        self.0.refresh.notify_one();
+    }
+
+    /// Puts these documents into use, unless too many are missing.
+    pub fn install(&self, cache: &Cache) -> Result<(), pqntor_directory::Error> {
+        let netdir = Arc::new(cache.netdir()?);
+        let (relays, valid_after) = (netdir.relays().len(), netdir.lifetime().valid_after);
+        let earlier = self.0.held.lock().replace(netdir);
+        if earlier.is_none_or(|earlier| earlier.relays().len() != relays) {
+            tracing::info!("Relays in the consensus of {valid_after:.0}: {relays}.");
+        }
+        self.0.documents.send_replace(Some(Arc::new(cache.clone())));
+        self.announce();
+        Ok(())
+    }
+
+    /// A board with no battery starts in 1970, and can neither sign nor check anything until then.
+    pub async fn until_the_clock_is_set(&self) {
+        while check_clock(self.env().clock.now()).is_err() {
+            self.env().clock.wait(CLOCK_CHECK).await;
+        }
+    }
+
+    pub(crate) fn env(&self) -> &Environment {
+        &self.0.env
+    }
+
+    pub(crate) fn documents(&self) -> watch::Receiver<Option<Arc<Cache>>> {
+        self.0.documents.subscribe()
+    }
+
+    pub(crate) async fn until_refresh_is_asked_for(&self) {
+        self.0.refresh.notified().await;
+    }
+
+    /// Withdraws the consensus when it expires, and says when the clock is wrong or right again.
+    async fn watch_the_clock(self) {
+        let problem = Problem::default();
+        loop {
+            match self.usable() {
+                Err(Error::Local(cause)) => problem.warn("No usable consensus", cause.into()),
+                Ok(_) if problem.clear() => tracing::info!("The consensus is usable now."),
+                _ => {}
+            }
+            self.announce();
+            self.env().clock.wait(CLOCK_CHECK).await;
+        }
+    }
+
+    fn announce(&self) {
+        self.0.netdir.send_if_modified(|announced| {
+            let earlier = std::mem::replace(announced, self.usable().ok());
+            earlier.as_ref().map(Arc::as_ptr) != announced.as_ref().map(Arc::as_ptr)
+        });
+    }
+}

@@ -1,0 +1,121 @@
+//! Brings a cache up to date from one server.
+
+use std::sync::Arc;
+
+use pqntor_directory::{Cache, Flavor, NetDir, Query, Scope, UnverifiedConsensus, check_clock};
+use pqntor_host::Environment;
+use pqntor_transport::Network;
+
+use crate::error::Error;
+use crate::settings::Settings;
+use crate::source::Source;
+
+/// Fetches and verifies the directory once, from the authorities' DirPorts, and stores nothing.
+pub async fn fetch_once(
+    env: &Environment,
+    network: Arc<dyn Network>,
+    settings: &Settings,
+) -> Result<Arc<NetDir>, Error> {
+    check_clock(env.clock.now())?;
+    let mut cache = Cache::new(settings.keys(), Scope::Client);
+    let mut failure = Error::Starting;
+    for authority in &settings.authorities {
+        let source = Source::dir_port(env, &network, authority);
+        let mut fetch = Fetch { env, cache: &mut cache, source: &source };
+        let outcome = async {
+            fetch.update(Flavor::Microdesc, false).await?;
+            if fetch.cache.needs_descriptors() {
+                fetch.update(Flavor::Ns, false).await?;
+            }
+            Ok(Arc::new(fetch.cache.netdir()?))
+        };
+        match outcome.await {
+            Ok(netdir) => return Ok(netdir),
+            Err(error) => failure = failure.or_weightier(error),
+        }
+    }
+    Err(failure)
+}
+
+pub(crate) struct Fetch<'a> {
+    pub env: &'a Environment,
+    pub cache: &'a mut Cache,
+    pub source: &'a Source,
+}
+
+impl Fetch<'_> {
+    /// Fetches any newer consensus of this flavour, and the documents that it names. What arrives
+    /// before a failure is kept.
+    pub async fn update(&mut self, flavor: Flavor, hold: bool) -> Result<(), Error> {
+        let held = self.cache.consensus(flavor).map(|held| held.lifetime().valid_after);
+        // With nothing in hand, all the rest will be needed too: ask in the same round trip.
+        let is_cold = held.is_none() && flavor == Flavor::Microdesc;
+        let ahead = async |query| if is_cold { self.source.get(query).await.ok() } else { None };
+        let query = Query::Consensus(flavor);
+        let (consensus, certificates, microdescriptors) = tokio::try_join!(
+            self.source.get_newer(&query, held, hold),
+            async { Ok(ahead(&Query::AllCertificates).await) },
+            async { Ok(ahead(&Query::AllMicrodescriptors).await) },
+        )?;
+
+        // A fault in these two answers shows again when the documents are asked for by name.
+        self.add(Query::AllCertificates, certificates.unwrap_or_default()).await.ok();
+        if let Some(text) = consensus {
+            self.adopt(text, flavor).await?;
+        }
+        self.add(Query::AllMicrodescriptors, microdescriptors.unwrap_or_default()).await.ok();
+        self.complete(flavor).await
+    }
+
+    async fn adopt(&mut self, text: String, flavor: Flavor) -> Result<(), Error> {
+        let parsed =
+            self.env.tasks.blocking(move || UnverifiedConsensus::parse(&text, flavor)).await;
+        let offered = parsed.map_err(|cause| self.source.refuse(cause))?;
+        if let Some(query) = self.cache.missing_certificates(&offered) {
+            // A majority may be had without them, and if not, the verdict below says more.
+            match self.source.get(&query).await {
+                Err(Error::Answered { .. }) => {}
+                answer => self.add(query, answer?).await?,
+            }
+        }
+        let now = self.env.clock.now();
+        self.change(move |cache| {
+            let consensus = cache.verify(offered)?;
+            consensus.lifetime().check(now)?;
+            cache.adopt(consensus);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn complete(&mut self, flavor: Flavor) -> Result<(), Error> {
+        let mut outcome = Ok(());
+        for query in self.cache.missing(flavor) {
+            let answer = self.source.get(&query).await?;
+            outcome = outcome.and(self.add(query, answer).await);
+        }
+        outcome?;
+        if !self.cache.missing(flavor).is_empty() {
+            let problem = "documents that the consensus names are missing or altered".into();
+            return Err(self.source.refuse(pqntor_directory::Error::Incomplete(problem)));
+        }
+        Ok(())
+    }
+
+    async fn add(&mut self, query: Query, answer: String) -> Result<(), Error> {
+        if answer.is_empty() {
+            return Ok(());
+        }
+        self.change(move |cache| cache.add(&query, &answer)).await
+    }
+
+    async fn change(
+        &mut self,
+        edit: impl FnOnce(&mut Cache) -> Result<(), pqntor_directory::Error> + Send + 'static,
+    ) -> Result<(), Error> {
+        let mut cache = self.cache.clone();
+        let outcome;
+        (outcome, *self.cache) = self.env.tasks.blocking(move || (edit(&mut cache), cache)).await;
+        outcome.map_err(|cause| self.source.refuse(cause))
+    }
+}

@@ -1,0 +1,227 @@
+//! When, and from whom, a client or relay fetches the directory.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use pqntor_circuits::Links;
+use pqntor_directory::{Cache, Flavor, Lifetime, Relay, Scope};
+use pqntor_host::{Environment, Store};
+use pqntor_transport::Network;
+use rand::RngExt;
+use rand::seq::SliceRandom;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::backoff::Backoff;
+use crate::directory::Directory;
+use crate::disk;
+use crate::error::Error;
+use crate::fetch::Fetch;
+use crate::settings::Settings;
+use crate::source::Source;
+
+/// The least time between two requests that brought nothing, however often a refresh is asked for.
+const MIN_PAUSE: Duration = Duration::from_secs(1);
+
+/// Keeps a directory in step with the authorities'.
+pub struct Follower {
+    pub directory: Directory,
+    pub settings: Settings,
+    pub network: Arc<dyn Network>,
+    pub links: Links,
+    /// Those of a node that is only a client. Without them it keeps every document, to serve it on.
+    pub guards: Option<Arc<dyn GuardSource>>,
+}
+
+/// Names the relays that know a client's address already.
+pub trait GuardSource: Send + Sync {
+    /// The only relays to ask, the best first. Empty if the client has none.
+    fn directory_guards(&self) -> Vec<Arc<Relay>>;
+}
+
+impl Follower {
+    /// Starts from what `store` holds, and from then on fetches and stores each consensus.
+    pub fn start(self, store: Store) {
+        let env = self.directory.env().clone();
+        env.tasks.clone().spawn(async move {
+            let scope = if self.guards.is_some() { Scope::Client } else { Scope::Mirror };
+            let cache =
+                disk::load(&env.tasks, &store, Cache::new(self.settings.keys(), scope)).await;
+            // What is missing from a stored directory is fetched next.
+            self.directory.install(&cache).ok();
+            env.tasks.spawn(disk::keep_saved(env.tasks.clone(), store, self.directory.documents()));
+            let Self { directory, settings, network, links, guards } = self;
+            Following { env, directory, settings, network, links, guards, scope, cache }
+                .run()
+                .await;
+        });
+    }
+}
+
+struct Following {
+    env: Environment,
+    directory: Directory,
+    settings: Settings,
+    network: Arc<dyn Network>,
+    links: Links,
+    guards: Option<Arc<dyn GuardSource>>,
+    scope: Scope,
+    cache: Cache,
+}
+
+impl Following {
+    async fn run(mut self) {
+        // Our authority answers a held request the moment that it publishes.
+        let is_pushed_to = self.scope == Scope::Mirror
+            && self.settings.authorities.iter().all(|authority| authority.pq_id.is_some());
+        let mut backoff = Backoff::new(self.env.random.clone());
+        let mut hold = false;
+        loop {
+            self.directory.until_the_clock_is_set().await;
+            let started = Instant::now();
+            let outcome = self.round(hold || self.lifetime().is_none()).await;
+            let is_asked = match outcome {
+                Ok(is_new) => {
+                    backoff = Backoff::new(self.env.random.clone());
+                    if self.directory.fetch_problem().clear() {
+                        tracing::info!("The directory can be fetched again.");
+                    }
+                    if !is_new {
+                        sleep_until(started + MIN_PAUSE).await;
+                    }
+                    is_pushed_to || self.until_due().await
+                }
+                Err(error) => self.recover(error, &mut backoff).await,
+            };
+            hold = is_asked || is_pushed_to;
+        }
+    }
+
+    /// Tries the sources in turn. Says whether anything new came.
+    async fn round(&mut self, hold: bool) -> Result<bool, Error> {
+        if self.settings.keys().pq_keys.is_some_and(|pins| pins.is_empty()) {
+            return Err(Error::Unpinned);
+        }
+        let mut failure = None::<Error>;
+        for source in self.sources() {
+            match self.update(&source, hold).await {
+                // A guard that keeps a newer consensus back is passed over.
+                Ok(false) if self.is_overdue() => {}
+                Ok(is_new) => return Ok(is_new),
+                Err(error) => {
+                    if !error.may_pass() {
+                        self.directory.fetch_problem().warn(JOB, error.clone());
+                    }
+                    failure = Some(failure.unwrap_or(Error::Starting).or_weightier(error));
+                }
+            }
+        }
+        failure.map_or(Ok(false), Err)
+    }
+
+    async fn update(&mut self, source: &Source, hold: bool) -> Result<bool, Error> {
+        let mut is_new = false;
+        for flavor in [Flavor::Microdesc, Flavor::Ns] {
+            if flavor == Flavor::Ns && !self.cache.needs_descriptors() {
+                break;
+            }
+            let before = self.progress(flavor);
+            let mut fetch = Fetch { env: &self.env, cache: &mut self.cache, source };
+            let outcome = fetch.update(flavor, hold && flavor == Flavor::Microdesc).await;
+            if self.progress(flavor) != before {
+                is_new = true;
+                // If too much is missing, the next step or the next source brings it.
+                self.directory.install(&self.cache).ok();
+            }
+            outcome?;
+        }
+        self.cache.netdir().map_err(|cause| source.refuse(cause))?;
+        Ok(is_new)
+    }
+
+    /// A client that has guards asks nobody else, or the authorities would learn where it is.
+    ///
+    /// A DirPort answers in two round trips and an ORPort in five, but hides what is asked. That
+    /// matters only to a client whose requests would show what it holds.
+    fn sources(&self) -> Vec<Source> {
+        let Self { env, network, links, .. } = self;
+        let guards = self.guards.as_ref().map(|it| it.directory_guards()).unwrap_or_default();
+        if !guards.is_empty() {
+            return guards.iter().map(|guard| Source::relay(env, links, guard)).collect();
+        }
+        let mut authorities = self.settings.authorities.clone();
+        authorities.shuffle(&mut env.random.rng());
+        let direct = authorities.iter().map(|it| Source::dir_port(env, network, it));
+        let tunnelled = authorities.iter().filter_map(|it| Source::or_port(env, links, it));
+        if self.scope == Scope::Mirror || self.lifetime().is_none() {
+            return direct.chain(tunnelled).collect();
+        }
+        tunnelled.chain(direct).collect()
+    }
+
+    /// Waits for the next routine fetch. Says whether a refresh was asked for instead.
+    async fn until_due(&self) -> bool {
+        let (earliest, latest) = if self.scope == Scope::Mirror { (0.05, 0.3) } else { (0.4, 1.0) };
+        let share = self.env.random.rng().random_range(earliest..latest);
+        // A server that had nothing newer is given a quarter of a period.
+        let pause = self.lifetime().map_or(MIN_PAUSE, |lifetime| period(lifetime) / 4);
+        let due = async {
+            sleep(pause).await;
+            while let Some(left) = self.until_stale_by(share) {
+                self.env.clock.wait(left).await;
+            }
+        };
+        let lost = async {
+            sleep(MIN_PAUSE * 5).await;
+            self.directory.netdir().wait_for(Option::is_none).await.is_ok()
+        };
+        tokio::select! {
+            () = due => false,
+            _ = lost => false,
+            () = self.directory.until_refresh_is_asked_for() => true,
+        }
+    }
+
+    /// Reports a failure and waits to try again. Says whether a refresh was asked for meanwhile.
+    async fn recover(&self, error: Error, backoff: &mut Backoff) -> bool {
+        let is_pressing = self.scope == Scope::Mirror || self.directory.usable().is_err();
+        let pause = backoff.next(Duration::from_secs(if is_pressing { 5 } else { 30 }));
+        let pause = if error.may_pass() { pause } else { pause.max(MIN_PAUSE) };
+        if backoff.is_lasting() {
+            self.directory.fetch_problem().warn(JOB, error);
+        } else {
+            self.directory.fetch_problem().note(error);
+        }
+        let asked = async {
+            sleep(MIN_PAUSE).await;
+            self.directory.until_refresh_is_asked_for().await;
+        };
+        tokio::time::timeout(pause, asked).await.is_ok()
+    }
+
+    fn lifetime(&self) -> Option<Lifetime> {
+        self.cache.consensus(Flavor::Microdesc).map(|held| held.lifetime())
+    }
+
+    fn progress(&self, flavor: Flavor) -> impl PartialEq + use<> {
+        (self.cache.consensus(flavor).map(|held| held.lifetime()), self.cache.missing(flavor))
+    }
+
+    fn is_overdue(&self) -> bool {
+        self.until_stale_by(1.0).is_none()
+    }
+
+    /// How long until the consensus has been stale for this share of the time that it was fresh.
+    fn until_stale_by(&self, share: f64) -> Option<Duration> {
+        let lifetime = self.lifetime()?;
+        let due = lifetime.fresh_until.checked_add(period(lifetime).mul_f64(share));
+        let left = due.unwrap_or(Timestamp::MAX).duration_since(self.env.clock.now());
+        left.is_positive().then(|| left.unsigned_abs())
+    }
+}
+
+const JOB: &str = "Cannot fetch the directory";
+
+fn period(lifetime: Lifetime) -> Duration {
+    lifetime.fresh_until.duration_since(lifetime.valid_after).unsigned_abs()
+}

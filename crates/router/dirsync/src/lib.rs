@@ -1,0 +1,29 @@
+//! Keeps a node's copy of the directory: fetches it, verifies it, stores it and serves it on.
+//!
+//! The directory is the signed list of relays (the *consensus*), and the documents with their keys.
+//! `docs/directory.md` has the protocol, the schedules and the limits.
+//!
+//! Internal to `pqntor`: this interface may change in any release.
+
+mod absence;
+mod backoff;
+mod directory;
+pub mod disk;
+mod error;
+mod fetch;
+mod follow;
+mod http;
+mod server;
+mod settings;
+mod source;
+
+pub use absence::{ABSENCES_PATH, Absence};
+pub use backoff::Backoff;
+pub use directory::Directory;
+pub use error::{Error, Problem};
+pub use fetch::fetch_once;
+pub use follow::{Follower, GuardSource};
+pub use http::printable;
+pub use server::{Registrar, Server};
+pub use settings::{Authority, Settings, Trust};
+pub use source::Source;

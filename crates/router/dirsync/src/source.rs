@@ -1,0 +1,207 @@
+//! HTTP requests to a directory server, at its DirPort or through BEGIN_DIR.
+
+use std::io::{self, Read};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use bytes::Bytes;
+use flate2::read::ZlibDecoder;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::ext::ReasonPhrase;
+use hyper::header::{CONTENT_ENCODING, HOST, IF_MODIFIED_SINCE};
+use hyper::{Request, Response, StatusCode, Version};
+use hyper_util::rt::TokioIo;
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimePrinter;
+use pqntor_circuits::{Links, OneHop};
+use pqntor_directory::{MAX_CONSENSUS_LEN, Query, Relay};
+use pqntor_host::{Environment, Tasks};
+use pqntor_protocol::link::Expected;
+use pqntor_transport::{Network, Target, Usage};
+use std::sync::Arc;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::error::Error;
+use crate::http::{HOLD, HOLD_HEADER, MAX_EXCHANGE, PATIENCE, printable};
+use crate::settings::Authority;
+
+/// A directory server, and the way to it.
+pub struct Source {
+    pub name: String,
+    route: Route,
+    tasks: Tasks,
+}
+
+impl Source {
+    pub fn dir_port(env: &Environment, network: &Arc<dyn Network>, authority: &Authority) -> Self {
+        Self::new(env, &authority.nickname, Route::Direct(authority.dir_address, network.clone()))
+    }
+
+    /// `None` if its `DirAuthority` line gives no ORPort.
+    pub(crate) fn or_port(env: &Environment, links: &Links, authority: &Authority) -> Option<Self> {
+        let addresses: Vec<_> =
+            authority.or_address.into_iter().chain(authority.ipv6_address).collect();
+        addresses.first()?;
+        let expected = Expected { rsa: authority.fingerprint, ed25519: None, pq: authority.pq_id };
+        let target = Target { addresses, expected, is_pqntor: authority.pq_id.is_some() };
+        Some(Self::new(env, &authority.nickname, Route::Tunnel(target, links.clone())))
+    }
+
+    pub(crate) fn relay(env: &Environment, links: &Links, relay: &Relay) -> Self {
+        Self::new(env, &relay.nickname, Route::Tunnel(relay.into(), links.clone()))
+    }
+
+    pub(crate) async fn get(&self, query: &Query) -> Result<String, Error> {
+        Ok(self.get_newer(query, None, false).await?.unwrap_or_default())
+    }
+
+    /// `None` if the server has nothing newer than `held`. With `hold` it may wait for that.
+    pub(crate) async fn get_newer(
+        &self,
+        query: &Query,
+        held: Option<Timestamp>,
+        hold: bool,
+    ) -> Result<Option<String>, Error> {
+        let mut request = Request::get(query.path() + ".z");
+        let printer = DateTimePrinter::new();
+        if let Some(date) = held.and_then(|held| printer.timestamp_to_rfc9110_string(&held).ok()) {
+            request = request.header(IF_MODIFIED_SINCE, date);
+        }
+        if hold {
+            request = request.header(HOLD_HEADER, "1");
+        }
+        self.exchange(request, Bytes::new()).await
+    }
+
+    /// Gives a relay's descriptor to an authority.
+    pub async fn post(&self, descriptor: &str) -> Result<(), Error> {
+        let body = Bytes::copy_from_slice(descriptor.as_bytes());
+        self.exchange(Request::post("/tor/"), body).await.map(drop)
+    }
+
+    pub(crate) fn refuse(&self, cause: pqntor_directory::Error) -> Error {
+        Error::Refused { server: self.name.clone(), cause }
+    }
+
+    fn new(env: &Environment, name: &str, route: Route) -> Self {
+        Self { name: name.into(), route, tasks: env.tasks.clone() }
+    }
+
+    async fn exchange(
+        &self,
+        request: hyper::http::request::Builder,
+        body: Bytes,
+    ) -> Result<Option<String>, Error> {
+        let server = self.name.clone();
+        let request = request.version(Version::HTTP_10).header(HOST, self.route.host());
+        let sent =
+            async { self.route.send(request.body(body.into()).map_err(io::Error::other)?).await };
+        let (head, body) = match within(MAX_EXCHANGE, sent).await {
+            Ok(response) => response.into_parts(),
+            Err(cause) => return Err(Error::Unreachable { server, cause: cause.to_string() }),
+        };
+        match head.status {
+            StatusCode::OK => {
+                let encoding = head.headers.get(CONTENT_ENCODING);
+                let is_deflated = encoding.is_some_and(|encoding| encoding == "deflate");
+                let text = self.tasks.blocking(move || decode(&body, is_deflated)).await;
+                let malformed =
+                    |cause: io::Error| pqntor_directory::Error::Malformed(cause.to_string());
+                text.map(Some).map_err(|cause| self.refuse(malformed(cause)))
+            }
+            StatusCode::NOT_MODIFIED => Ok(None),
+            status => {
+                let reason = match head.extensions.get::<ReasonPhrase>() {
+                    Some(phrase) => printable(&String::from_utf8_lossy(phrase.as_bytes())),
+                    None => status.canonical_reason().unwrap_or_default().into(),
+                };
+                Err(Error::Answered { server, status: status.as_u16(), reason })
+            }
+        }
+    }
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    tokio::time::timeout(limit, work).await.map_err(|_| io::ErrorKind::TimedOut)?
+}
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+
+enum Route {
+    /// Plain HTTP.
+    Direct(SocketAddr, Arc<dyn Network>),
+    /// HTTP inside a one-hop circuit, and so inside TLS.
+    Tunnel(Target, Links),
+}
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
+impl Route {
+    fn host(&self) -> String {
+        match self {
+            Self::Direct(address, _) => address.to_string(),
+            Self::Tunnel(target, _) => target.expected.rsa.to_string(),
+        }
+    }
+
+    async fn connect(&self) -> io::Result<Box<dyn Stream>> {
+        match self {
+            Self::Direct(address, network) => {
+                Ok(Box::new(network.connect(*address, Usage::Other).await?))
+            }
+            Self::Tunnel(target, links) => {
+                Ok(Box::new(OneHop::open(links, target.clone()).await?.into_directory_stream()?))
+            }
+        }
+    }
+
+    async fn send(&self, request: Request<Full<Bytes>>) -> io::Result<Response<Vec<u8>>> {
+        let stream = TokioIo::new(within(CONNECT_TIMEOUT, self.connect()).await?);
+        // Stock tor knows `Content-Length` in no other letter case.
+        let mut http = hyper::client::conn::http1::Builder::new();
+        let handshake = http.title_case_headers(true).handshake(stream);
+        let (mut sender, connection) = handshake.await.map_err(io::Error::other)?;
+        let is_held = request.headers().contains_key(HOLD_HEADER);
+        let answer = async {
+            let sent = async { sender.send_request(request).await.map_err(io::Error::other) };
+            let patience = if is_held { HOLD + PATIENCE } else { PATIENCE };
+            let (head, body) = within(patience, sent).await?.into_parts();
+            Ok(Response::from_parts(head, read_body(body).await?))
+        };
+        tokio::pin!(answer);
+        tokio::select! {
+            answer = &mut answer => answer,
+            _ = connection => answer.await,
+        }
+    }
+}
+
+async fn read_body(mut body: Incoming) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    loop {
+        let next = async { body.frame().await.transpose().map_err(io::Error::other) };
+        let Some(frame) = within(PATIENCE, next).await? else { return Ok(bytes) };
+        bytes.extend_from_slice(&frame.into_data().unwrap_or_default());
+        check_length(&bytes)?;
+    }
+}
+
+fn decode(body: &[u8], is_deflated: bool) -> io::Result<String> {
+    if !is_deflated {
+        return Ok(String::from_utf8_lossy(body).into());
+    }
+    let mut inflated = Vec::new();
+    ZlibDecoder::new(body).take(MAX_CONSENSUS_LEN as u64 + 1).read_to_end(&mut inflated)?;
+    check_length(&inflated)?;
+    decode(&inflated, false)
+}
+
+fn check_length(answer: &[u8]) -> io::Result<()> {
+    if answer.len() > MAX_CONSENSUS_LEN {
+        return Err(io::Error::other(format!("the answer is over {MAX_CONSENSUS_LEN} bytes")));
+    }
+    Ok(())
+}

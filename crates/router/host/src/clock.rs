@@ -1,0 +1,71 @@
+//! A node's two clocks: a steady one for time-outs, and a wall clock that may be wrong or be set.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use crate::Pending;
+
+/// No timer tells that the system's clock was set, so it is read this often.
+const TICK: Duration = Duration::from_millis(500);
+
+/// The steady clock is tokio's, which a test can pause, so `tokio::time::sleep` agrees with it.
+#[derive(Clone)]
+pub struct Clock(Arc<dyn WallClock>);
+
+/// The time of day.
+pub trait WallClock: Send + Sync {
+    fn now(&self) -> Timestamp;
+
+    /// Ends once the clock has been set, or sooner.
+    fn maybe_set(&self) -> Pending<'_, ()>;
+}
+
+impl Clock {
+    pub fn new(wall: Arc<dyn WallClock>) -> Self {
+        Self(wall)
+    }
+
+    pub fn system() -> Self {
+        Self(Arc::new(System))
+    }
+
+    /// The wall clock's time.
+    pub fn now(&self) -> Timestamp {
+        self.0.now()
+    }
+
+    /// The steady clock's time.
+    #[inline]
+    pub fn instant(&self) -> Instant {
+        tokio::time::Instant::now().into_std()
+    }
+
+    /// Sleeps for `at_most`, but ends early if the wall clock may have been set. For a caller that
+    /// waits for a date, and then looks at the clock again.
+    pub async fn wait(&self, at_most: Duration) {
+        let _ = tokio::time::timeout(at_most, self.0.maybe_set()).await;
+    }
+
+    /// Sleeps until a state machine's deadline, which is for ever if it has none.
+    pub async fn sleep_until(&self, deadline: Option<Instant>) {
+        match deadline {
+            Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
+            None => std::future::pending().await,
+        }
+    }
+}
+
+struct System;
+
+#[allow(clippy::disallowed_methods, reason = "this is the seam")]
+impl WallClock for System {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn maybe_set(&self) -> Pending<'_, ()> {
+        Box::pin(tokio::time::sleep(TICK))
+    }
+}

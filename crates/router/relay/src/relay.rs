@@ -1,0 +1,111 @@
+//! Starts a relay's tasks, and is the handle on them.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use pqntor_circuits::Links;
+use pqntor_dirsync::{Directory, Server, Source};
+use pqntor_host::{Environment, Store, store};
+use pqntor_transport::{Listener, Network, Resolver};
+use tokio::sync::watch;
+
+use crate::describe::{Describer, OwnDescriptor};
+use crate::exit::Exit;
+use crate::keys::{Ids, RelayKeys};
+use crate::replays::Replays;
+use crate::serving::{Limits, Serving};
+use crate::settings::Settings;
+use crate::upload;
+use crate::workers::{Handshakes, Workers};
+
+/// A running relay. It admits no more circuits once this is dropped.
+pub struct Relay {
+    serving: Arc<Serving>,
+    settings: watch::Sender<Settings>,
+    descriptor: OwnDescriptor,
+}
+
+/// What a relay is handed.
+pub struct Parts {
+    pub env: Environment,
+    pub store: Store,
+    pub network: Arc<dyn Network>,
+    pub resolver: Arc<dyn Resolver>,
+    pub links: Links,
+    pub directory: Directory,
+    pub directory_server: Arc<Server>,
+    pub keys: watch::Receiver<Arc<RelayKeys>>,
+    pub or_ports: Vec<Listener>,
+    /// The ORPorts to advertise, with the ports that were really bound.
+    pub addresses: Vec<SocketAddr>,
+    /// The DirPort to advertise, or 0.
+    pub dir_port: u16,
+    /// The authorities that must be sent its descriptor.
+    pub authorities: Vec<Source>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Store(#[from] store::Error),
+    #[error("cannot start the threads for handshakes: {0}")]
+    Threads(#[from] io::Error),
+}
+
+impl Relay {
+    pub fn start(settings: Settings, parts: Parts) -> Result<Self, StartError> {
+        let (env, links, directory, keys) =
+            (&parts.env, &parts.links, &parts.directory, &parts.keys);
+        let handshakes = Handshakes {
+            env: env.clone(),
+            directory: directory.clone(),
+            keys: keys.clone(),
+            replays: Replays::open(parts.store.clone())?,
+            allows_unauthenticated: settings.allows_unauthenticated,
+        };
+        let serving = Arc::new(Serving {
+            env: env.clone(),
+            ids: keys.borrow().ids(),
+            links: links.clone(),
+            directory: directory.clone(),
+            directory_server: parts.directory_server,
+            workers: Workers::start(handshakes, settings.threads)?,
+            exit: Exit::new(&settings, env, parts.network, parts.resolver),
+            limits: Limits::new(settings.extends_to_private_addresses),
+        });
+        links.serve(parts.or_ports, Arc::downgrade(&serving) as _);
+
+        let settings = watch::Sender::new(settings);
+        let describer = Describer {
+            env: env.clone(),
+            directory: directory.clone(),
+            settings: settings.subscribe(),
+            keys: keys.clone(),
+            addresses: parts.addresses,
+            dir_port: parts.dir_port,
+        };
+        let descriptor = describer.start();
+        for authority in parts.authorities {
+            env.tasks.spawn(upload::run(
+                env.clone(),
+                directory.clone(),
+                authority,
+                descriptor.clone(),
+            ));
+        }
+        Ok(Self { serving, settings, descriptor })
+    }
+
+    pub fn reconfigure(&self, settings: Settings) {
+        self.settings.send_replace(settings);
+    }
+
+    pub fn ids(&self) -> Ids {
+        self.serving.ids
+    }
+
+    pub fn descriptor(&self) -> OwnDescriptor {
+        self.descriptor.clone()
+    }
+}

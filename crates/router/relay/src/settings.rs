@@ -1,0 +1,24 @@
+//! What the operator has set for a relay.
+
+use std::num::NonZeroUsize;
+
+use pqntor_directory::ExitPolicy;
+use pqntor_identity::RsaId;
+
+/// A running relay heeds changes to those that it publishes about itself.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub nickname: String,
+    pub contact: Option<String>,
+    /// In bytes a second: the relay's weight in the choice of paths.
+    pub bandwidth: u64,
+    /// The other relays of its operator.
+    pub family: Vec<RsaId>,
+    /// The whole policy, with nothing left implied.
+    pub exit_policy: ExitPolicy,
+    pub extends_to_private_addresses: bool,
+    /// Accepts the handshake that authenticates no relay, which is only for comparisons.
+    pub allows_unauthenticated: bool,
+    /// For handshakes. `None` means one for each core.
+    pub threads: Option<NonZeroUsize>,
+}

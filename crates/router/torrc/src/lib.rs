@@ -1,0 +1,284 @@
+//! A node's settings, read from a torrc as tor reads one.
+//!
+//! A [`Config`] keeps the lines it was made from, so the control port can show them and build a
+//! changed copy through the same table and the same checks.
+//!
+//! Internal to `pqntor`: this interface may change in any release.
+
+mod authority;
+mod check;
+mod error;
+mod foreign;
+mod listener;
+mod live;
+pub mod log;
+mod options;
+mod password;
+mod roles;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use pqntor_authority::{AllowedRelay, Vote};
+use pqntor_directory::ExitPolicy;
+use pqntor_dirsync::{Authority, Trust};
+use pqntor_handshake::Suite;
+use pqntor_identity::{PqId, RsaId};
+use pqntor_paths::{Build, NodeSet, Requirement};
+use pqntor_transport::AddressPolicy;
+
+pub use self::error::Error;
+pub use self::listener::Port;
+pub use self::live::{LiveConfig, Unchanged};
+use self::options::{Known, OPTIONS};
+pub use self::password::PasswordHash;
+use self::syntax::Line;
+pub use self::syntax::{quote, unquote};
+
+/// Every setting of a node, with the defaults filled in and the contradictions ruled out.
+///
+/// `docs/configuration.md` describes each option.
+#[derive(Clone, Default)]
+pub struct Config {
+    pub data_directory: PathBuf,
+    pub nickname: String,
+    pub addresses: Vec<IpAddr>,
+    pub contact_info: Option<String>,
+    pub testing_network: bool,
+    pub threads: Option<NonZeroUsize>,
+    pub max_mem_in_queues: u64,
+    /// `None` asks for BBR, and settles for the system's choice where that is refused.
+    pub tcp_congestion_control: Option<String>,
+    pub logs: Vec<log::Sink>,
+    pub safe_logging: bool,
+
+    pub or_ports: Vec<Port>,
+    pub dir_ports: Vec<Port>,
+    pub socks_ports: Vec<Port>,
+    pub socks_policy: AddressPolicy,
+    pub metrics_ports: Vec<Port>,
+    /// It ends by rejecting everything.
+    pub metrics_policy: AddressPolicy,
+
+    pub control_ports: Vec<Port>,
+    pub control_port_file: Option<PathBuf>,
+    pub cookie_authentication: bool,
+    pub cookie_file: Option<PathBuf>,
+    pub control_passwords: Vec<PasswordHash>,
+    pub owning_process: Option<u32>,
+
+    pub authorities: Vec<Authority>,
+    /// Under [`Trust::Pq`] with no authority pinned, no consensus is acceptable.
+    pub trust: Trust,
+
+    pub is_authority: bool,
+    pub allowed_relays: Vec<AllowedRelay>,
+    pub allow_any_relay: bool,
+    pub vote_guard: Vote,
+    pub vote_exit: Vote,
+    pub assume_reachable: bool,
+
+    /// The whole policy: `ExitRelay`, the private ranges and the default ending are folded in.
+    pub exit_policy: ExitPolicy,
+    pub ipv6_exit: bool,
+    pub extend_allow_private_addresses: bool,
+    /// In bytes a second: the relay's weight in the choice of paths.
+    pub advertised_bandwidth: u64,
+    pub family: Vec<RsaId>,
+    /// In place of the usual lifetimes of the signing, link and onion keys.
+    pub key_lifetime: Option<Duration>,
+
+    pub suite: Suite,
+    pub build: Build,
+    pub require: Requirement,
+    pub entry_nodes: Option<NodeSet>,
+    pub middle_nodes: Option<NodeSet>,
+    pub exit_nodes: Option<NodeSet>,
+    pub exclude_nodes: Option<NodeSet>,
+    pub exclude_exit_nodes: Option<NodeSet>,
+    pub enforce_distinct_subnets: bool,
+    pub use_entry_guards: bool,
+    pub leave_streams_unattached: bool,
+    pub disable_predicted_circuits: bool,
+    pub circuit_build_timeout: Duration,
+    pub max_circuit_dirtiness: Duration,
+    pub socks_timeout: Duration,
+
+    /// What the user should know about this torrc, though it is usable.
+    pub warnings: Vec<String>,
+    source: Source,
+}
+
+/// The torrc itself, and the options that matter only while others are worked out from them.
+#[derive(Clone, Default)]
+struct Source {
+    origin: Origin,
+    lines: Vec<Line>,
+    client_only: bool,
+    v3_authority: bool,
+    exit_relay: Option<bool>,
+    exit_rules: ExitPolicy,
+    reduced_exit_policy: bool,
+    reject_private: bool,
+    pins: Vec<(String, PqId)>,
+}
+
+/// What is needed to read the torrc again.
+#[derive(Clone, Default)]
+struct Origin {
+    file: Option<PathBuf>,
+    arguments: Vec<(String, String)>,
+}
+
+impl Config {
+    /// Reads a torrc file, and those that it includes.
+    pub fn load(file: &Path) -> Result<Self, Error> {
+        Self::load_with(file, Vec::new())
+    }
+
+    /// Reads a torrc file, but takes these options' values from the command line.
+    pub fn load_with(file: &Path, arguments: Vec<(String, String)>) -> Result<Self, Error> {
+        let lines = replace(syntax::read(file)?, &arguments)?;
+        Self::assemble(Origin { file: Some(file.to_owned()), arguments }, lines)
+    }
+
+    /// Reads a torrc's text.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        Self::assemble(Origin::default(), syntax::parse(text)?)
+    }
+
+    pub fn is_relay(&self) -> bool {
+        !self.or_ports.is_empty()
+    }
+
+    /// Whether this node builds circuits, for SOCKS users or for a controller alone.
+    pub fn is_client(&self) -> bool {
+        !self.socks_ports.is_empty() || !self.is_relay()
+    }
+
+    /// Where other nodes reach a listener that is bound to `bound`.
+    pub fn advertised(&self, bound: SocketAddr) -> SocketAddr {
+        let address = self.addresses.iter().find(|address| address.is_ipv4() == bound.is_ipv4());
+        SocketAddr::new(address.copied().unwrap_or(bound.ip()), bound.port())
+    }
+
+    pub fn file(&self) -> Option<&Path> {
+        self.source.origin.file.as_deref()
+    }
+
+    /// The torrc as it is now, without what controllers have changed.
+    pub(crate) fn reread(&self) -> Result<Self, Error> {
+        let file = self.file().ok_or_else(|| Error::new("there is no torrc file"))?;
+        Self::load_with(file, self.source.origin.arguments.clone())
+    }
+
+    /// The options whose values differ. A default that follows another option counts too.
+    pub fn differences(&self, other: &Self) -> Vec<&'static str> {
+        Known::all().map(Known::name).filter(|name| self.get(name) != other.get(name)).collect()
+    }
+
+    /// The options that were given, as a torrc.
+    pub fn text(&self) -> String {
+        let line = |Line { name, value, .. }: &Line| {
+            let is_plain = !value.contains(|c: char| c.is_control() || "\"#\\".contains(c));
+            format!("{name} {}\n", if is_plain { value.clone() } else { quote(value) })
+        };
+        self.source.lines.iter().map(line).collect()
+    }
+
+    /// An option's proper name and its values, or `None` if neither tor nor we have it.
+    pub fn get(&self, name: &str) -> Option<(&'static str, Vec<&str>)> {
+        let known = Known::find(name)?;
+        let values = match known {
+            Known::Ours(option) => option.values(self).map(|(value, _)| value).collect(),
+            Known::Foreign(..) => self.lines(known.name()).map(|line| &*line.value).collect(),
+        };
+        Some((known.name(), values))
+    }
+
+    /// A copy in which the named options have these values. An empty value restores the default.
+    pub fn with(&self, changes: &[(String, String)]) -> Result<Self, Error> {
+        Self::assemble(self.source.origin.clone(), replace(self.source.lines.clone(), changes)?)
+    }
+
+    /// Whether a running node heeds a change of this option.
+    pub(crate) fn can_change(name: &str) -> bool {
+        !matches!(Known::find(name), Some(Known::Ours(option)) if !option.live)
+    }
+
+    fn assemble(origin: Origin, lines: Vec<Line>) -> Result<Self, Error> {
+        let mut config = Self::default();
+        config.source.origin = origin;
+        for line in lines {
+            config.admit(line)?;
+        }
+        for option in OPTIONS {
+            let values: Vec<_> = option
+                .values(&config)
+                .map(|(value, place)| (value.to_owned(), place.cloned()))
+                .collect();
+            for (value, place) in values {
+                (option.apply)(&mut config, &value).map_err(|cause| Error {
+                    place,
+                    message: format!("{}: {cause}", option.name),
+                })?;
+            }
+        }
+        check::finish(&mut config)?;
+        Ok(config)
+    }
+
+    /// Files a line under its option's proper name.
+    fn admit(&mut self, mut line: Line) -> Result<(), Error> {
+        let name = line.name.trim_start_matches(['+', '/']);
+        let known = Known::find(name).ok_or_else(|| line.error(options::unknown(name)))?;
+        if line.name.starts_with('/') || line.value.is_empty() {
+            // As in tor, a blank line of a list is skipped: it must not wipe an exit policy.
+            if line.name.starts_with('/') || !known.is_list() {
+                self.source.lines.retain(|earlier| earlier.name != known.name());
+            }
+            return Ok(());
+        }
+        line.name = known.name().into();
+        if let Known::Foreign(name, verdict) = known {
+            let warning = verdict.judge(name, &line.value).map_err(|cause| line.error(cause))?;
+            self.warnings.extend(warning.map(|warning| line.error(warning).to_string()));
+        } else if !known.is_list() && self.lines(&line.name).next().is_some() {
+            let warning = format!("{} is set more than once; the last value counts", line.name);
+            self.warnings.push(line.error(warning).to_string());
+            self.source.lines.retain(|earlier| earlier.name != line.name);
+        }
+        self.source.lines.push(line);
+        Ok(())
+    }
+
+    fn lines<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Line> {
+        self.source.lines.iter().filter(move |line| line.name == name)
+    }
+}
+
+/// Puts the changes in place of the lines for the same options.
+fn replace(mut lines: Vec<Line>, changes: &[(String, String)]) -> Result<Vec<Line>, Error> {
+    let mut added = Vec::new();
+    for (name, value) in changes {
+        let known = Known::find(name).ok_or_else(|| Error::new(options::unknown(name)))?;
+        lines.retain(|line| Known::find(&line.name).is_none_or(|old| old.name() != known.name()));
+        added.push(Line { name: known.name().into(), value: value.clone(), place: None });
+    }
+    lines.append(&mut added);
+    Ok(lines)
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // The lines hold password hashes.
+        f.debug_struct("Config").field("nickname", &self.nickname).finish_non_exhaustive()
+    }
+}

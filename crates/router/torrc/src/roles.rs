@@ -1,0 +1,95 @@
+//! Gives each role the part of the options that concerns it.
+
+use std::net::SocketAddr;
+
+use pqntor_paths::Rules;
+use pqntor_relay::keys::Lifetimes;
+
+use crate::Config;
+
+impl Config {
+    /// What these options ask of every path.
+    pub fn path_rules(&self) -> Rules {
+        Rules {
+            suite: self.suite,
+            build: self.build,
+            require: self.require,
+            entries: self.entry_nodes.clone(),
+            middles: self.middle_nodes.clone(),
+            exits: self.exit_nodes.clone(),
+            excluded: self.exclude_nodes.clone(),
+            excluded_exits: self.exclude_exit_nodes.clone(),
+            distinct_subnets: self.enforce_distinct_subnets,
+        }
+    }
+
+    pub fn client_settings(&self) -> pqntor_client::Settings {
+        pqntor_client::Settings {
+            pool: pqntor_paths::Settings {
+                rules: self.path_rules(),
+                use_guards: self.use_entry_guards,
+                keep_spares: !self.disable_predicted_circuits,
+                build_timeout: self.circuit_build_timeout,
+                max_dirtiness: self.max_circuit_dirtiness,
+            },
+            socks_policy: self.socks_policy.clone(),
+            socks_timeout: self.socks_timeout,
+            leaves_streams_unattached: self.leave_streams_unattached,
+        }
+    }
+
+    pub fn relay_settings(&self) -> pqntor_relay::Settings {
+        pqntor_relay::Settings {
+            nickname: self.nickname.clone(),
+            contact: self.contact_info.clone(),
+            bandwidth: self.advertised_bandwidth,
+            family: self.family.clone(),
+            exit_policy: self.exit_policy.clone(),
+            extends_to_private_addresses: self.extend_allow_private_addresses,
+            allows_unauthenticated: self.testing_network,
+            threads: self.threads,
+        }
+    }
+
+    pub fn authority_settings(&self) -> pqntor_authority::Settings {
+        pqntor_authority::Settings {
+            nickname: self.nickname.clone(),
+            contact: self.contact_info.clone(),
+            lines: self.authorities.clone(),
+            allowed_relays: self.allowed_relays.clone(),
+            allows_any_relay: self.allow_any_relay,
+            vote_guard: self.vote_guard.clone(),
+            vote_exit: self.vote_exit.clone(),
+            assumes_reachable: self.assume_reachable,
+            is_test_network: self.testing_network,
+        }
+    }
+
+    pub fn directory_settings(&self) -> pqntor_dirsync::Settings {
+        pqntor_dirsync::Settings { authorities: self.authorities.clone(), trust: self.trust }
+    }
+
+    pub fn key_lifetimes(&self) -> Lifetimes {
+        let testing = |time| Lifetimes { signing: time, link: time, onion: time, overlap: time };
+        self.key_lifetime.map(testing).unwrap_or_default()
+    }
+
+    /// The ORPorts to advertise, given the addresses that those which listen have got.
+    pub fn advertised_or_ports(&self, bound: &[SocketAddr]) -> Vec<SocketAddr> {
+        let listening = self.or_ports.iter().filter(|port| port.listen).zip(bound.iter().copied());
+        let others =
+            self.or_ports.iter().filter(|port| !port.listen).map(|port| (port, port.address));
+        let advertised = listening.chain(others).filter(|(port, _)| port.advertise);
+        advertised.map(|(_, address)| self.advertised(address)).collect()
+    }
+
+    /// The DirPort to advertise, or 0. Tor's formats have room for an IPv4 one only.
+    pub fn advertised_dir_port(&self, bound: &[SocketAddr]) -> u16 {
+        let advertised =
+            self.dir_ports.iter().find(|port| port.advertise && port.address.is_ipv4());
+        match advertised.map(|port| port.address.port()) {
+            Some(0) => bound.iter().find(|address| address.is_ipv4()).map_or(0, SocketAddr::port),
+            port => port.unwrap_or(0),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Opens links to relays, and answers those that others open.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pqntor_directory::{Descriptor, Relay};
+use pqntor_host::Environment;
+use pqntor_protocol::link::Expected;
+use tokio::time::timeout;
+
+use crate::network::{Connection, Network, Usage};
+use crate::tls::{self, Established, LinkKeys};
+
+/// For each address. It allows for four lost SYNs.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(16);
+
+/// Makes links in one node's name.
+#[derive(Clone)]
+pub struct Connector {
+    env: Environment,
+    network: Arc<dyn Network>,
+    /// `None` for a client, which stays anonymous.
+    keys: Option<KeySource>,
+}
+
+/// Gives a relay's link keys as they are now.
+pub type KeySource = Arc<dyn Fn() -> Arc<LinkKeys> + Send + Sync>;
+
+/// A relay to reach.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    pub addresses: Vec<SocketAddr>,
+    pub expected: Expected,
+    /// Only a post-quantum key exchange will do.
+    pub is_pqntor: bool,
+}
+
+impl Connector {
+    pub fn new(env: Environment, network: Arc<dyn Network>, keys: Option<KeySource>) -> Self {
+        Self { env, network, keys }
+    }
+
+    /// Opens a new link, at the first of the target's addresses that answers.
+    pub async fn connect(&self, target: &Target) -> Result<Established, tls::Error> {
+        let mut failure =
+            io::Error::new(ErrorKind::AddrNotAvailable, "no address that may be used");
+        for &address in &target.addresses {
+            match timeout(CONNECT_TIMEOUT, self.network.connect(address, Usage::Link)).await {
+                Ok(Ok(connection)) => {
+                    let (keys, Target { expected, is_pqntor, .. }) = (self.keys(), target);
+                    return tls::connect(
+                        &self.env,
+                        connection,
+                        expected,
+                        *is_pqntor,
+                        keys.as_deref(),
+                    )
+                    .await;
+                }
+                Ok(Err(error)) => failure = error,
+                Err(elapsed) => failure = elapsed.into(),
+            }
+        }
+        Err(failure.into())
+    }
+
+    /// Makes a link of a connection that came in at an ORPort.
+    pub async fn accept(&self, connection: Connection) -> Result<Established, tls::Error> {
+        let keys = self.keys().ok_or_else(|| io::Error::other("only a relay accepts links"))?;
+        tls::accept(&self.env, connection, &keys).await
+    }
+
+    fn keys(&self) -> Option<Arc<LinkKeys>> {
+        self.keys.as_ref().map(|current| current())
+    }
+}
+
+impl From<&Relay> for Target {
+    fn from(relay: &Relay) -> Self {
+        let expected =
+            Expected { rsa: relay.rsa_id, ed25519: Some(relay.ed25519_id), pq: relay.pq_id };
+        Self { addresses: relay.addresses.clone(), expected, is_pqntor: relay.is_pqntor() }
+    }
+}
+
+impl From<&Descriptor> for Target {
+    fn from(Descriptor { addresses, rsa_id, ed25519_id, pq_id, .. }: &Descriptor) -> Self {
+        let expected = Expected { rsa: *rsa_id, ed25519: Some(*ed25519_id), pq: *pq_id };
+        Self { addresses: addresses.clone(), expected, is_pqntor: pq_id.is_some() }
+    }
+}

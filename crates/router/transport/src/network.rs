@@ -1,0 +1,67 @@
+//! What a node needs of the network under it.
+
+use std::fmt::Debug;
+use std::io;
+use std::net::SocketAddr;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use pqntor_host::Pending;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+/// Opens and accepts reliable byte streams. The caller applies time-outs.
+pub trait Network: Send + Sync {
+    fn connect(&self, address: SocketAddr, usage: Usage) -> Pending<'_, io::Result<Connection>>;
+
+    /// Port 0 stands for any that is free.
+    fn listen(&self, address: SocketAddr, usage: Usage) -> io::Result<Box<dyn Acceptor>>;
+
+    /// What the network knows of an open connection, if anything. This may block.
+    fn measure(&self, local: SocketAddr, remote: SocketAddr) -> Option<Measured>;
+}
+
+/// What a connection is for, which decides how it is tuned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Usage {
+    /// A link to another node.
+    Link,
+    /// An exit's connection to a server.
+    Exit,
+    Other,
+}
+
+/// A bound port.
+pub trait Acceptor: Send + Sync {
+    fn address(&self) -> SocketAddr;
+
+    fn accept(&mut self) -> Pending<'_, io::Result<Connection>>;
+}
+
+pub type Connection = Box<dyn Socket>;
+
+/// One end of a connection.
+pub trait Socket: AsyncRead + AsyncWrite + Debug + Send + Sync + Unpin {
+    fn local_address(&self) -> SocketAddr;
+
+    fn remote_address(&self) -> SocketAddr;
+
+    /// Up to `max_len` bytes, or none at the end. It holds no buffer while it waits.
+    fn poll_chunk(&mut self, cx: &mut Context, max_len: usize) -> Poll<io::Result<Vec<u8>>>;
+
+    /// Whether closing, even by the death of the process, shows at the peer as a reset.
+    fn set_reset_on_close(&mut self, resets: bool) -> io::Result<()>;
+
+    /// Acknowledges at once what arrives next, for a peer that waits for that.
+    fn acknowledge_promptly(&mut self) -> io::Result<()>;
+}
+
+/// What has been measured on a connection.
+pub struct Measured {
+    /// Smoothed, and with the queues on the way.
+    pub round_trip: Duration,
+    pub bytes_sent: u64,
+    pub bytes_received: u64,
+    /// Those with data, repeats included.
+    pub segments: u32,
+    pub retransmissions: u32,
+}

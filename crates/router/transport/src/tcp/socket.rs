@@ -1,0 +1,109 @@
+//! One TCP connection, as a [`Socket`].
+
+use std::io::{self, ErrorKind, IoSlice};
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use socket2::SockRef;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+use super::pacing::Pacing;
+use crate::network::{Socket, Usage};
+
+#[derive(Debug)]
+pub(super) struct Stream {
+    tcp: TcpStream,
+    local: SocketAddr,
+    remote: SocketAddr,
+    /// Only links are paced.
+    pacing: Option<Pacing>,
+}
+
+impl Stream {
+    pub(super) fn new(tcp: TcpStream, remote: SocketAddr, usage: Usage) -> io::Result<Self> {
+        let pacing = (usage == Usage::Link).then(Pacing::new);
+        Ok(Self { local: tcp.local_addr()?, tcp, remote, pacing })
+    }
+}
+
+impl Socket for Stream {
+    fn local_address(&self) -> SocketAddr {
+        self.local
+    }
+
+    fn remote_address(&self) -> SocketAddr {
+        self.remote
+    }
+
+    fn poll_chunk(&mut self, cx: &mut Context, max_len: usize) -> Poll<io::Result<Vec<u8>>> {
+        loop {
+            ready!(self.tcp.poll_read_ready(cx))?;
+            let mut chunk = Vec::with_capacity(max_len);
+            match self.tcp.try_read_buf(&mut chunk) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                outcome => return Poll::Ready(outcome.map(|_| chunk)),
+            }
+        }
+    }
+
+    fn set_reset_on_close(&mut self, resets: bool) -> io::Result<()> {
+        if resets { self.tcp.set_zero_linger() } else { SockRef::from(&self.tcp).set_linger(None) }
+    }
+
+    fn acknowledge_promptly(&mut self) -> io::Result<()> {
+        Ok(rustix::net::sockopt::set_tcp_quickack(&self.tcp, true)?)
+    }
+}
+
+impl AsyncRead for Stream {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.tcp).poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for Stream {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        data: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        match self.pacing {
+            Some(_) => self.poll_write_vectored(cx, &[IoSlice::new(data)]),
+            None => Pin::new(&mut self.tcp).poll_write(cx, data),
+        }
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context,
+        slices: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        let Self { tcp, pacing, .. } = self.get_mut();
+        if let Some(pacing) = pacing {
+            pacing.before_write(tcp, slices.iter().map(|slice| slice.len()).sum());
+        }
+        let written = Pin::new(tcp).poll_write_vectored(cx, slices);
+        if let (Some(pacing), Poll::Pending) = (pacing, &written) {
+            pacing.blocked();
+        }
+        written
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.tcp).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.tcp).poll_shutdown(cx)
+    }
+}
