@@ -2,7 +2,7 @@
 
 use rand_core::CryptoRng;
 
-use crate::kem::Kem;
+use crate::kem_traits::Kem;
 use crate::keys::KemPair;
 use crate::pqntor::{Mode, OnionPublic, OnionSecret, Params};
 use crate::steps::Family;

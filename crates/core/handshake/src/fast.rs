@@ -3,9 +3,9 @@
 //! It has no public-key step, so it is only as secret and authentic as the link that carries it.
 
 use rand_core::CryptoRng;
-use sha1::{Digest, Sha1};
 use zeroize::Zeroizing;
 
+use crate::kdf::fast::{LEN, Seed};
 use crate::kdf::{self, verify};
 use crate::{Error, KeySeed};
 
@@ -39,22 +39,3 @@ pub fn client_finish(state: ClientState, reply: &[u8]) -> Result<KeySeed, Error>
 }
 
 opaque_debug!(ClientState);
-
-const LEN: usize = 20;
-
-/// X and Y, the input of KDF-TOR.
-pub(crate) struct Seed(Zeroizing<[[u8; LEN]; 2]>);
-
-impl Seed {
-    /// Starts behind block 0, which the reply has shown.
-    pub(crate) fn fill(&self, out: &mut [u8]) {
-        for (chunk, index) in out.chunks_mut(LEN).zip(1..=u8::MAX) {
-            chunk.copy_from_slice(&self.block(index)[..chunk.len()]);
-        }
-    }
-
-    fn block(&self, index: u8) -> Zeroizing<[u8; LEN]> {
-        let hash = Sha1::new_with_prefix(self.0.as_flattened()).chain_update([index]);
-        Zeroizing::new(hash.finalize().into())
-    }
-}

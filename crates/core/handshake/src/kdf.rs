@@ -1,13 +1,16 @@
 //! Key derivation: PQ-NTOR's HKDF chain and sealing, and the seed that every handshake ends in.
 
+pub(crate) mod fast;
+pub(crate) mod ntor_v3;
+
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use hkdf::{Hkdf, HkdfExtract};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
 use zeroize::Zeroize;
 
+use crate::Error;
 use crate::secret::Secret;
-use crate::{Error, fast, ntor, ntor_v3};
 
 /// What a finished handshake leaves both sides with: the source of one hop's keys.
 pub struct KeySeed(pub(crate) Seed);
@@ -25,7 +28,7 @@ impl KeySeed {
         match &self.0 {
             Seed::Pq(key) => key.expand(b"circuit", out),
             Seed::NtorV3(seed) => seed.fill(out),
-            Seed::Ntor(key) => key.expand(ntor::EXPAND, out),
+            Seed::Ntor(key) => key.expand(b"ntor-curve25519-sha256-1:key_expand", out),
             Seed::Fast(seed) => seed.fill(out),
         }
     }

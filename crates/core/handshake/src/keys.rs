@@ -8,7 +8,8 @@ use hkdf::Hkdf;
 use rand_core::{CryptoRng, TryCryptoRng, TryRng};
 use sha2::{Digest, Sha256};
 
-use crate::kem::{DecapsulationKey, EncapsulationKey, Kem, Secret};
+use crate::kem_traits::{DecapsulationKey, EncapsulationKey, Kem};
+use crate::secret::Secret;
 use crate::{Error, MlKem, Suite, x25519};
 
 /// The onion keys that a relay publishes.

@@ -48,6 +48,7 @@ mod experiment;
 pub mod fast;
 mod kdf;
 pub mod kem;
+mod kem_traits;
 mod keys;
 mod mlkem;
 pub mod ntor;

@@ -7,7 +7,7 @@ pub(crate) mod portable;
 
 use std::fmt;
 
-use crate::kem::Kem;
+use crate::kem_traits::Kem;
 
 /// An ML-KEM parameter set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -59,7 +59,6 @@ pub fn client_finish(state: ClientState, reply: &[u8]) -> Result<KeySeed, Error>
 
 opaque_debug!(ClientState);
 
-pub(crate) const EXPAND: &[u8] = b"ntor-curve25519-sha256-1:key_expand";
 const PROTOID: &[u8] = b"ntor-curve25519-sha256-1";
 
 fn derive(xy: &Secret, xb: &Secret, id: &[u8], [b, x, y]: [&[u8; 32]; 3]) -> (Secret, KeySeed) {

@@ -8,11 +8,10 @@ use sha3::Sha3_256;
 use sha3::digest::{ExtendableOutput, FixedOutput, Update, XofReader};
 use shake::Shake256;
 
+use crate::kdf::ntor_v3::{PROTOID, Seed, keystream, tweaked};
 use crate::kdf::{self, KeySeed, check_len, verify};
 use crate::secret::Secret;
 use crate::{Error, x25519};
-
-const PROTOID: &[u8] = b"ntor3-curve25519-sha3_256-1";
 
 /// The handshake as circuits use it.
 pub(crate) const CIRCUIT: NtorV3 = NtorV3 { verification: b"circuit extend" };
@@ -30,12 +29,6 @@ pub(crate) struct Prepared {
 pub(crate) struct Client {
     prepared: Prepared,
     mac: Secret,
-}
-
-pub(crate) struct Seed {
-    pub(crate) key_seed: Secret,
-    /// AUTH, a hash over both messages whole.
-    pub(crate) transcript: Secret,
 }
 
 impl NtorV3 {
@@ -108,12 +101,6 @@ impl Client {
     }
 }
 
-impl Seed {
-    pub(crate) fn fill(&self, out: &mut [u8]) {
-        keystream(&self.key_seed).1.read(out);
-    }
-}
-
 /// What both sides know once the request is sent.
 struct Exchange {
     protocol: NtorV3,
@@ -150,20 +137,8 @@ fn request_mac(key: &Secret, body: &[u8]) -> Secret {
     digest(encap(tweaked::<Sha3_256>(":msg_mac", &[]), key.as_ref()).chain(body))
 }
 
-/// ENC_KEY, and the key material behind it.
-fn keystream(key_seed: &Secret) -> (Secret, impl XofReader + use<>) {
-    let mut stream = tweaked::<Shake256>(":kdf_final", &[key_seed.as_ref()]).finalize_xof();
-    (Secret::filled(|key| stream.read(key)), stream)
-}
-
 fn apply_cipher(key: &Secret, message: &mut [u8]) {
     Ctr128BE::<Aes256>::new(key.expose().into(), &[0; 16].into()).apply_keystream(message);
-}
-
-fn tweaked<H: Default + Update>(tweak: &str, input: &[&[u8]]) -> H {
-    let len = (PROTOID.len() + tweak.len()) as u64;
-    let hash = H::default().chain(len.to_be_bytes()).chain(PROTOID).chain(tweak);
-    input.iter().fold(hash, H::chain)
 }
 
 fn encap<H: Update>(hash: H, bytes: &[u8]) -> H {

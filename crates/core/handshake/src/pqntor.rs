@@ -6,8 +6,9 @@ use rand_core::CryptoRng;
 use sha2::{Digest, Sha256};
 
 use crate::kdf::{KeySeed, Prk, Seed, TAG_LEN};
-use crate::kem::{DecapsulationKey, Kem, Secret};
+use crate::kem_traits::{DecapsulationKey, Kem};
 use crate::keys::{KemPair, KemPublic};
+use crate::secret::Secret;
 use crate::{Error, MlKem, OnionPublicKeys, OnionSecretKeys, Suite, x25519};
 
 const PROTOCOL: &[u8] = b"pqntor-1 handshake";

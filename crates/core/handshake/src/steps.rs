@@ -81,6 +81,7 @@ impl Prepared {
 /// The largest is AWS-LC seeding its own generator.
 pub fn warm_up() {
     // The byte is thrown away, and a broken generator shows again where one is needed.
+    #[expect(clippy::disallowed_methods, reason = "no result depends on it")]
     let _ = aws_lc_rs::rand::fill(&mut [0]);
     std::hint::black_box(OnionSecretKeys::from_seed(&[0; 32]));
 }

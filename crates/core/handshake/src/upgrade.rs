@@ -9,10 +9,11 @@
 use rand_core::CryptoRng;
 use sha2::{Digest, Sha256};
 
-use crate::kdf::{Prk, Seed, verify};
-use crate::kem::{DecapsulationKey, Secret};
+use crate::kdf::{Prk, Seed, ntor_v3, verify};
+use crate::kem_traits::DecapsulationKey;
 use crate::pqntor::grow;
-use crate::{Error, KeySeed, MlKem, OnionPublicKeys, OnionSecretKeys, ntor_v3};
+use crate::secret::Secret;
+use crate::{Error, KeySeed, MlKem, OnionPublicKeys, OnionSecretKeys};
 
 /// A relay that has offered an ephemeral key. It can be made ahead of need, and serves one hop.
 pub struct Offer {

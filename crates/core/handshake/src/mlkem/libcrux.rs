@@ -4,7 +4,8 @@ use rand_core::CryptoRng;
 use zeroize::Zeroizing;
 
 use super::Backend;
-use crate::kem::{DecapsulationKey, EncapsulationKey, Kem, Secret};
+use crate::kem_traits::{DecapsulationKey, EncapsulationKey, Kem};
+use crate::secret::Secret;
 use crate::{Error, MlKem};
 
 /// The only way to the vector code, which doesn't check the CPU itself.

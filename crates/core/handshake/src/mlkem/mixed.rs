@@ -6,7 +6,8 @@
 use aws_lc_rs::kem::{self as aws, Algorithm};
 use rand_core::CryptoRng;
 
-use crate::kem::{DecapsulationKey, EncapsulationKey, Kem, Secret};
+use crate::kem_traits::{DecapsulationKey, EncapsulationKey, Kem};
+use crate::secret::Secret;
 use crate::{Error, MlKem};
 
 pub(super) static SIZES: [Mixed; 3] = [

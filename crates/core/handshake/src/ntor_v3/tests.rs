@@ -7,6 +7,7 @@ use crate::tape::Tape;
 
 #[test]
 #[ignore = "needs the shared data folder"]
+#[expect(clippy::disallowed_methods, reason = "the vectors are in a file")]
 fn outside_data_tors_vector() {
     let beside = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../../../shared");
     let shared = std::env::var_os("PQNTOR_SHARED").map_or_else(beside, PathBuf::from);
