@@ -97,13 +97,13 @@ class ModuleTree:
         self.root = Module("crate", None)
         self.sources: list[Path] = []
         self._with_tests = with_tests
-        self._modules = [self.root]
+        self.modules = [self.root]
         self._macros: dict[str, list[Module]] = defaultdict(list)
         self._read_file(Place(self.root, root_file, root_file.parent))
 
     def imports(self) -> Iterator[Import]:
         """For each path, the modules that it passes through and the one that defines its end."""
-        for module in self._modules:
+        for module in self.modules:
             for mention in module.mentions:
                 for used in self._modules_along(module, mention):
                     yield Import(module, used, mention)
@@ -221,7 +221,7 @@ class ModuleTree:
         # Two `#[cfg]`s may each declare the module.
         if name not in place.module.children:
             place.module.children[name] = Module(name, place.module)
-            self._modules.append(place.module.children[name])
+            self.modules.append(place.module.children[name])
         module, folder = place.module.children[name], place.folder / name
         named = next(filter(None, map(PATH_ATTRIBUTE.fullmatch, attributes)), None)
         base = place.folder if place.inline else place.file.parent

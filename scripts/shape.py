@@ -1,12 +1,12 @@
-"""Checks that the workspace keeps the shape that docs/architecture.md draws.
+"""Checks that the workspace keeps the shape that docs/architecture.md describes.
 
     python3 scripts/shape.py [WORKSPACE]
 
 It prints each fault, and fails if there is one:
 
-- a crate imports one that is not below it in ROWS, or lies on the wrong floor;
+- a crate imports one that is not below it in FLOORS, or lies on the wrong floor;
 - modules of one crate import each other in a circle;
-- a crate in crates/core depends on a library for I/O.
+- a crate in crates/core depends on a library for I/O, or names the system's generator.
 
 Clippy finds the calls that crates/core may not make, by crates/core/clippy.toml.
 """
@@ -144,6 +144,13 @@ def ways_out_of_core(crate: Crate, workspace: Path) -> Iterator[str]:
     for library in crate.libraries:
         if any(fnmatchcase(library, pattern) for pattern in IO_LIBRARIES):
             yield f"{crate.name} depends on {library}, but {CORE} does no I/O"
+    # Clippy finds this type in a `use`, but not where its full path stands as a value.
+    for root in (*crate.product_roots, *crate.other_roots):
+        for module in ModuleTree(root, with_tests=True).modules:
+            for mention in module.mentions:
+                if mention.path[-1] == "SysRng" and len(mention.path) > 1:
+                    place = f"{within(workspace, mention.file)}:{mention.line}"
+                    yield f"{place}: take an Rng as an argument, not SysRng"
     # Clippy reads only the nearest of these files.
     for file in (workspace / crate.folder).glob("*clippy.toml"):
         yield f"{within(workspace, file)} hides {CORE}/clippy.toml"

@@ -136,6 +136,7 @@ fn assert_state<T: super::cgo::Aes>(actual: &mut State<T, Aes128Enc>, expected: 
 
 #[test]
 #[ignore = "reads the Tor Project's vectors from outside the repository"]
+#[expect(clippy::disallowed_methods, reason = "the vectors are in a file")]
 fn outside_data_published_cgo_vectors() {
     let shared = std::env::var("PQNTOR_SHARED").unwrap_or("../../../../shared".into());
     let text = std::fs::read_to_string(shared + "/data/tor-vectors/cgo.json");
