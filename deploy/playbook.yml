@@ -1,1 +1,1 @@
-../crates/tools/launch/deploy/playbook.yml
+../crates/tools/deploy/templates/playbook.yml

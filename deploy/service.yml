@@ -1,1 +1,1 @@
-../crates/tools/launch/deploy/service.yml
+../crates/tools/deploy/templates/service.yml

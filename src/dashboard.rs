@@ -5,8 +5,9 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Context;
+use pqntor_clients::Host;
 use pqntor_dashboard::{Dashboard, Subject};
-use pqntor_launch::{Host, Inventory};
+use pqntor_deploy::Inventory;
 use tokio::net::TcpListener;
 
 use crate::exit::bad_input;

@@ -1,77 +1,71 @@
-//! `pqntor doctor`: what this host can do, and the remedy for what it can't.
+//! `pqntor doctor`: what this host can do, or which hop of a node's network fails and why.
 
-mod host;
-mod network;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::bail;
-use pqntor_launch::diagnosis::Cause;
-use serde::Serialize;
+use pqntor_clients::http::Url;
+use pqntor_doctor::host::{self, EmulatedRoundTrip};
+use pqntor_doctor::network::Examination;
+use pqntor_doctor::{Check, Report};
+use pqntor_emulator::{Accuracy, available_congestion_controls, isolate, selftest};
 
+use crate::exit::bad_input;
 use crate::output;
+
+const ROUND_TRIP: Duration = Duration::from_millis(4);
+const PINGS: usize = 25;
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[command(flatten)]
-    network: network::Args,
+    /// Check this node's network instead: which hop fails, and why
+    #[arg(short = 'f', long, value_name = "TORRC")]
+    torrc: Option<PathBuf>,
+    /// With a client's torrc, also open a stream to this URL or HOST:PORT
+    #[arg(long, value_name = "URL", requires = "torrc")]
+    to: Option<Url>,
+    /// Try again for this long while there is a fault, as after a restart
+    #[arg(long, value_name = "SECONDS", requires = "torrc")]
+    wait: Option<u16>,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
-#[derive(Serialize)]
-struct Check {
-    name: String,
-    status: Status,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cause: Option<Cause>,
-    /// What was found and, unless all is well, the remedy.
-    detail: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Status {
-    Ok,
-    /// A node runs, but something is slower or not on offer.
-    Warn,
-    /// A node would not work.
-    Fail,
-}
-
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    #[derive(Serialize)]
-    struct Report<'a> {
-        ok: bool,
-        checks: &'a [Check],
-    }
-
-    let checks = match &args.network.torrc {
-        Some(torrc) => network::checks(torrc, &args.network)?,
-        None => host::checks(),
-    };
-    let failed = checks.iter().find(|check| check.status == Status::Fail);
+    let report = Report::new(match &args.torrc {
+        Some(torrc) => check_network(torrc, args)?,
+        None => check_host(),
+    });
     if args.json {
-        output::json(&Report { ok: failed.is_none(), checks: &checks })?;
+        output::json(&report)?;
     } else {
-        checks.iter().try_for_each(|check| output::line(check.line()))?;
+        report.checks.iter().try_for_each(output::line)?;
     }
-    match failed {
+    match report.first_failure() {
         Some(Check { name, detail, .. }) => bail!("{name}: {detail}"),
         None => Ok(()),
     }
 }
 
-impl Check {
-    fn new(name: &str, status: Status, detail: impl ToString) -> Self {
-        Self { name: name.to_owned(), status, cause: None, detail: detail.to_string() }
-    }
+/// Call this before any thread starts, as the emulator requires.
+fn check_host() -> Vec<Check> {
+    let mut checks = host::checks(&available_congestion_controls());
+    // The emulator comes last: its user namespace changes what the process may do.
+    let trip = isolate().and_then(|()| selftest::round_trip(ROUND_TRIP, PINGS));
+    checks.push(host::emulator(trip.map(|trip| EmulatedRoundTrip {
+        set_ms: trip.set_ms,
+        median_ms: trip.median_ms,
+        allowed_lateness_us: Accuracy::MEDIAN_LIMIT_US,
+    })));
+    checks
+}
 
-    fn line(&self) -> String {
-        let status = match self.status {
-            Status::Ok => "ok",
-            Status::Warn => "warn",
-            Status::Fail => "FAIL",
-        };
-        format!("{status:<5} {:<11} {}", self.name, self.detail)
+#[tokio::main]
+async fn check_network(torrc: &Path, args: &Args) -> anyhow::Result<Vec<Check>> {
+    let examination = Examination::load(torrc, args.to.clone()).map_err(bad_input)?;
+    for warning in examination.warnings() {
+        output::note(format_args!("warning: {warning}"));
     }
+    Ok(examination.run(Duration::from_secs(args.wait.unwrap_or(0).into())).await?)
 }

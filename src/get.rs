@@ -5,15 +5,11 @@ use std::io::Write;
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail};
-use pqntor_launch::http::{self, Response, Url};
-use pqntor_launch::{Error, Host, socks};
+use pqntor_clients::http::{self, Response, Url};
+use pqntor_clients::{Error, Host, socks};
 use tempfile::TempPath;
-use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 use crate::exit::bad_input;
 use crate::{address, output, signals};
@@ -33,8 +29,14 @@ pub struct Args {
 /// Where `-o` sends the body.
 struct Destination {
     file: File,
-    /// The draft's own path, and the one that it takes in the end.
-    rename: Option<(TempPath, PathBuf)>,
+    /// `None` if `file` is a device or a pipe, which is written directly.
+    draft: Option<Draft>,
+}
+
+/// A temporary file that takes the place of `target` once it is complete.
+struct Draft {
+    path: TempPath,
+    target: PathBuf,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -50,7 +52,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         outcome = fetch(&args, write) => outcome?,
         () = stop => bail!("interrupted"),
     }
-    let renamed = destination.rename.map_or(Ok(()), |(draft, path)| draft.persist(path));
+    let renamed = destination.draft.map_or(Ok(()), |draft| draft.path.persist(draft.target));
     renamed.with_context(unwritable)
 }
 
@@ -80,15 +82,11 @@ async fn request(Args { url, socks, .. }: &Args) -> anyhow::Result<Response> {
     if !url.is_https() {
         return Ok(http::get(stream, url).await?);
     }
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    let name = url.host().to_owned().try_into().map_err(bad_input)?;
-    let stream = TlsConnector::from(Arc::new(config)).connect(name, stream).await;
-    Ok(http::get(stream.with_context(|| format!("TLS with {} failed", url.host()))?, url).await?)
+    let stream = http::secure(stream, url).await.map_err(|error| match error {
+        Error::Invalid(_) => bad_input(error),
+        _ => error.into(),
+    })?;
+    Ok(http::get(stream, url).await?)
 }
 
 impl Destination {
@@ -96,7 +94,7 @@ impl Destination {
     fn open(path: &Path) -> std::io::Result<Self> {
         let existing = path.metadata().ok();
         if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-            return Ok(Self { file: File::create(path)?, rename: None });
+            return Ok(Self { file: File::create(path)?, draft: None });
         }
         let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         let (file, draft) = tempfile::Builder::new()
@@ -104,6 +102,6 @@ impl Destination {
             .tempfile_in(path.parent().unwrap_or(&path))
             .map_err(|error| error.kind())?
             .into_parts();
-        Ok(Self { file, rename: Some((draft, path)) })
+        Ok(Self { file, draft: Some(Draft { path: draft, target: path }) })
     }
 }

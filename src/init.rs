@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use pqntor_launch::deploy::{self, WrittenHost};
-use pqntor_launch::{Error, Inventory};
+use pqntor_deploy::{self as deploy, Error, Inventory, WrittenHost};
 use pqntor_report::{Column, Table, row};
 use serde::Serialize;
 

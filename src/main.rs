@@ -4,13 +4,11 @@ mod address;
 mod bench;
 mod dashboard;
 mod doctor;
-mod exit;
 mod get;
 mod init;
 mod lab;
 mod node;
 mod origin;
-mod output;
 mod passes;
 mod signals;
 mod status;
@@ -19,6 +17,7 @@ mod up;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use pqntor_terminal::{exit, output};
 
 /// A post-quantum, Tor-compatible onion router, and a lab that measures it.
 #[derive(Parser)]

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use pqntor_launch::{Host, Origin};
+use pqntor_clients::{Host, Origin};
 
 use crate::{address, output, signals};
 

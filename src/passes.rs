@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::thread;
 
 use anyhow::{Context, anyhow, bail};
-use jiff::{Timestamp, Unit};
-use pqntor_orbit::{Catalogue, Loss, Pass, Satellite, Station, Window, stale_warning};
+use jiff::Timestamp;
+use pqntor_orbit::{Catalogue, Pass, Station, Window, all_passes, utc, window_warnings};
 use pqntor_report::{Column, Table, printable, row};
 use serde::Serialize;
 
@@ -69,13 +69,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     catalogue.keep_nearest(start);
     let satellites = &catalogue.satellites;
-    let losses = satellites.iter().filter_map(|satellite| loss_warning(satellite, window));
-    let doubts: Vec<_> =
-        stale_warning(satellites, start, window.end()).into_iter().chain(losses).collect();
+    let doubts = window_warnings(satellites, window);
     warn(&doubts);
     warnings.extend(doubts);
 
-    let passes = find_all(satellites, &args.station, window);
+    let cores = thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN);
+    let passes = all_passes(satellites, &args.station, window, cores);
     let prediction =
         Prediction { satellites: satellites.len(), start, end: window.end(), passes, warnings };
     if args.json { output::json(&prediction) } else { print(&prediction, &args) }
@@ -89,37 +88,6 @@ fn load(path: &Path) -> anyhow::Result<Catalogue> {
     }
     let text = String::from_utf8(bytes).ok().context("not UTF-8 text; save it as UTF-8")?;
     Ok(Catalogue::parse(&text)?)
-}
-
-/// In order of their start, found on all cores.
-fn find_all(satellites: &[Satellite], station: &Station, window: Window) -> Vec<Pass> {
-    let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    let mut found = vec![Vec::new(); cores];
-    thread::scope(|scope| {
-        for (core, found) in found.iter_mut().enumerate() {
-            let share = satellites.iter().skip(core).step_by(cores);
-            scope.spawn(move || found.extend(share.flat_map(|one| one.passes(station, window))));
-        }
-    });
-    let mut passes: Vec<Pass> = found.into_iter().flatten().collect();
-    passes.sort_by(|a, b| (a.rise, a.number, &a.name).cmp(&(b.rise, b.number, &b.name)));
-    passes
-}
-
-fn loss_warning(satellite: &Satellite, window: Window) -> Option<String> {
-    let name = satellite.name();
-    Some(match satellite.loss(window.end()).or_else(|| satellite.loss(window.start))? {
-        Loss::Decayed(time) => {
-            format!(
-                "{name} has decayed by {}, going by its elements: no passes after that",
-                utc(time)
-            )
-        }
-        Loss::Unpredictable(time) => {
-            let side = if time < satellite.epoch() { "before" } else { "after" };
-            format!("{name}'s elements give no position {side} {}: no passes then", utc(time))
-        }
-    })
 }
 
 fn warn(warnings: &[String]) {
@@ -171,10 +139,6 @@ fn print(prediction: &Prediction, args: &Args) -> anyhow::Result<()> {
         None => output::line("The window opens at the file's newest epoch; --start moves it."),
         Some(_) => Ok(()),
     }
-}
-
-fn utc(time: Timestamp) -> String {
-    time.round(Unit::Second).unwrap_or(time).strftime("%F %T").to_string()
 }
 
 fn start_time(text: &str) -> anyhow::Result<Timestamp> {

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use pqntor_launch::{CircuitReport, Controller, Error, HopReport, Host};
+use pqntor_clients::{Bootstrap, CircuitReport, Controller, Error, HopReport, Host};
 use pqntor_report::{Column, Table, row};
 use serde::Serialize;
 
@@ -53,12 +53,12 @@ async fn ask(address: SocketAddr) -> anyhow::Result<Status> {
             _ => anyhow!("{address}: {error}"),
         },
     )?;
-    let (bootstrap, summary) = controller.bootstrap().await?;
+    let Bootstrap { percent, summary } = controller.bootstrap().await?;
     let circuits = controller.circuits().await.map_err(|error| match error {
         Error::Refused { code: 552, .. } => anyhow!("{address} is not pqntor's, but a stock tor's"),
         _ => error.into(),
     })?;
-    Ok(Status { bootstrap, summary, circuits })
+    Ok(Status { bootstrap: percent, summary, circuits })
 }
 
 impl fmt::Display for Status {

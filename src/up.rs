@@ -2,15 +2,16 @@
 
 mod scenario;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow};
+use pqntor_clients::Origin;
 use pqntor_dashboard::Subject;
 use pqntor_handshake::Suite;
-use pqntor_lab::Emulation;
-use pqntor_launch::{AllowedRelay, Host, Network, Origin, Plan, Role, http, socks};
+use pqntor_lab::{ClientPorts, Emulation, Gateway};
+use pqntor_launch::{AllowedRelay, Network, Plan, Role, customary_address};
 use pqntor_protocol::Build;
 use serde::Serialize;
 
@@ -109,30 +110,35 @@ async fn serve(args: &Args, emulation: Option<&Emulation>) -> anyhow::Result<()>
     let mut plan = plan(args)?;
     let page =
         args.dashboard.map(|address| Reserved::new(address, args.runs.clone())).transpose()?;
-    let outside =
-        emulation.map(|emulation| args.scenario.place(emulation, &mut plan)).transpose()?;
+    let outside = emulation.map(|emulation| {
+        emulation.place(&mut plan, &args.scenario.tor);
+        ClientPorts::take_from(&mut plan).map(|ports| (emulation, ports))
+    });
+    let outside = outside.transpose()?;
     let mut network = Network::prepare(plan).await?;
     let client = network.node("client")?;
-    let doors =
-        emulation.zip(outside).map(|(on, outside)| args.scenario.open_doors(on, client, outside));
-    let doors = doors.transpose()?;
-    let (socks, control) = match &doors {
-        Some(doors) => (doors.socks.address(), doors.control.address()),
-        None => (client.socks.context("the client has no SOCKS port")?, client.control),
+    let gateway = outside
+        .map(|(emulation, ports)| Gateway::open(emulation, client, ports, &args.scenario.expose))
+        .transpose()?;
+    let ports = match &gateway {
+        Some(gateway) => gateway.ports(),
+        None => ClientPorts::of(client)?,
     };
-    let exposed = args.scenario.expose.iter().map(|&port| Some((Ipv4Addr::LOCALHOST, port).into()));
-    let claimed: Vec<_> = exposed.chain([Some(args.socks), args.control]).collect();
-    let origin = args.origin.unwrap_or_else(|| usual(ORIGIN_PORT, &claimed));
+    let origin = args.origin.unwrap_or_else(|| {
+        let claimed = args.control.iter().chain([&args.socks]).map(SocketAddr::port);
+        customary_address(ORIGIN_PORT, claimed.chain(args.scenario.expose.iter().copied()))
+    });
     let origin = Origin::start(network.node("exit")?.host.listen(origin)?)?;
     network.start(PATIENCE).await?;
 
     let subject = || Subject::launched(&network, origin.address(), emulation.cloned());
     let dashboard = page.map(|page| page.start(subject())).transpose()?;
-    let mut ready = Ready::new(args, &network, socks, control, origin.address());
+    let mut ready = Ready::new(args, &network, ports, origin.address());
     ready.dashboard = dashboard.as_ref().map(|dashboard| dashboard.url().into());
     tokio::select! {
-        outcome = tokio::time::timeout(PATIENCE, try_circuit(socks, &origin)) => {
-            outcome.unwrap_or_else(|late| Err(late.into())).context("no circuit works")?;
+        outcome = tokio::time::timeout(PATIENCE, origin.reach_through(ports.socks)) => {
+            let outcome = outcome.map_or_else(|late| Err(anyhow!(late)), |outcome| Ok(outcome?));
+            outcome.context("no circuit works")?;
         }
         death = network.death() => return Err(anyhow!("{death}")),
     }
@@ -150,16 +156,9 @@ async fn serve(args: &Args, emulation: Option<&Emulation>) -> anyhow::Result<()>
 
 /// A network of this program's nodes on loopback.
 pub fn local_plan(relays: usize, suite: Suite, build: Build) -> anyhow::Result<Plan> {
-    if build == Build::OnePass && suite.one_pass_type().is_none() {
-        return Err(bad_input(anyhow!(
-            "--build one-pass needs --suite hybrid, pq512, pq768 or pq1024"
-        )));
-    }
     let binary = std::env::current_exe().context("cannot find this program's file")?;
     let mut plan = Plan::local(binary, relays);
-    for client in plan.with_role(Role::Client) {
-        client.lines = vec![format!("PQSuite {suite}"), format!("PQBuild {build}")];
-    }
+    plan.set_handshake(suite, build).map_err(bad_input)?;
     Ok(plan)
 }
 
@@ -168,33 +167,17 @@ fn plan(args: &Args) -> anyhow::Result<Plan> {
     (plan.dir, plan.allow) = (args.dir.clone(), args.allow.clone());
     for client in plan.with_role(Role::Client) {
         client.socks = args.socks;
-        client.control =
-            args.control.unwrap_or_else(|| usual(CONTROL_PORT, &[Some(args.socks), args.origin]));
+        let claimed = args.origin.iter().chain([&args.socks]).map(SocketAddr::port);
+        client.control = args.control.unwrap_or_else(|| customary_address(CONTROL_PORT, claimed));
     }
     Ok(plan)
-}
-
-/// A customary port on loopback, or any free one if it is in use or `claimed` by a flag.
-fn usual(port: u16, claimed: &[Option<SocketAddr>]) -> SocketAddr {
-    let is_free = claimed.iter().flatten().all(|address| address.port() != port)
-        && std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
-    (Ipv4Addr::LOCALHOST, if is_free { port } else { 0 }).into()
-}
-
-async fn try_circuit(proxy: SocketAddr, origin: &Origin) -> anyhow::Result<()> {
-    let url = origin.url("/bytes/1")?;
-    let stream = socks::connect(&Host::loopback(), proxy, url.host(), url.port(), None).await?;
-    let body = http::get(stream, &url).await?.bytes().await?;
-    ensure!(body.len() == 1, "the test server's answer came back changed");
-    Ok(())
 }
 
 impl Ready {
     fn new(
         args: &Args,
         network: &Network,
-        socks: SocketAddr,
-        control: SocketAddr,
+        ClientPorts { socks, control }: ClientPorts,
         origin: SocketAddr,
     ) -> Self {
         let nodes = network.nodes().iter().map(|node| ReadyNode {

@@ -6,8 +6,9 @@ use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+use pqntor_clients::{Host, http, socks};
 use pqntor_handshake::Suite;
-use pqntor_launch::{Host, Plan, Role, Testbed, http, socks};
+use pqntor_launch::{Plan, Role, Testbed};
 use rustix::process::{Pid, Signal, kill_process};
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

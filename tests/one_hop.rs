@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use pqntor_launch::{Controller, Host, Plan, Testbed, socks};
+use pqntor_clients::{Controller, Host, socks};
+use pqntor_launch::{Plan, Testbed};
 
 async fn controller(testbed: &Testbed, name: &str) -> Controller {
     testbed.network.node(name).unwrap().controller().await.unwrap()

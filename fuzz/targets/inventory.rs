@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use pqntor_launch::Inventory;
-use pqntor_launch::http::Url;
+use pqntor_clients::http::Url;
+use pqntor_deploy::Inventory;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let _ =

@@ -3,10 +3,9 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
-use pqntor_lab::experiment::Deployment;
-use pqntor_launch::http::Url;
-use pqntor_launch::{Inventory, Role, inventory};
+use pqntor_clients::http::Url;
+use pqntor_deploy::Inventory;
+use pqntor_lab::experiment::{Deployment, Overrides};
 
 use crate::address;
 use crate::status::PASSWORD_VARIABLE;
@@ -32,16 +31,9 @@ pub struct Args {
     path: Vec<String>,
 }
 
-/// The network that the flags name.
-pub struct Deployed {
-    pub deployment: Deployment,
-    /// Whether it is known to refuse `unauth512`.
-    pub is_strict: bool,
-}
-
 impl Args {
     /// `None` if none of them is given.
-    pub fn resolve(&self) -> anyhow::Result<Option<Deployed>> {
+    pub fn resolve(&self) -> anyhow::Result<Option<Deployment>> {
         let Self { inventory, socks, control, origin, path } = self;
         if inventory.is_none()
             && socks.or(*control).is_none()
@@ -51,34 +43,13 @@ impl Args {
             return Ok(None);
         }
         let inventory = inventory.as_deref().map(Inventory::load).transpose()?;
-        let inventory = inventory.as_ref();
-        let nodes = inventory.map(Inventory::nodes).unwrap_or_default();
-        let client = nodes.iter().find(|node| node.role == Role::Client);
-        for name in path.iter().filter(|_| inventory.is_some()) {
-            let is_it =
-                |node: &inventory::Node| node.or.is_some() && node.name.eq_ignore_ascii_case(name);
-            ensure!(nodes.iter().any(is_it), "--path: the inventory has no relay named {name}");
-        }
-        let own_origin = inventory.and_then(Inventory::origin).map(|it| it.to_string().parse());
-        let path = inventory.filter(|_| path.is_empty()).map_or(path.clone(), Inventory::path);
-        let lacks = |flag, role| format!("give --{flag}, or an --inventory that has {role}");
-        let deployment = Deployment {
-            id: inventory.map_or("deployed", |inventory| &inventory.name).into(),
-            title: match path.is_empty() {
-                true => "Real hosts, on paths that the client chooses".into(),
-                false => format!("Real hosts: {}", path.join(", ")),
-            },
-            socks: socks.or(client.and_then(|it| it.socks)).context(lacks("socks", "a client"))?,
-            control: control
-                .or(client.map(|it| it.control))
-                .context(lacks("control", "a client"))?,
+        let given = Overrides {
+            socks: *socks,
+            control: *control,
             password: std::env::var(PASSWORD_VARIABLE).ok(),
-            origin: origin
-                .clone()
-                .or(own_origin.transpose()?)
-                .context(lacks("origin", "an origin"))?,
-            path,
+            origin: origin.clone(),
+            path: path.clone(),
         };
-        Ok(Some(Deployed { deployment, is_strict: inventory.is_some_and(|it| !it.testing) }))
+        Ok(Some(Deployment::resolve(inventory.as_ref(), given)?))
     }
 }

@@ -1,16 +1,12 @@
 //! `pqntor lab run`.
 
 use std::path::PathBuf;
-use std::str::FromStr;
-use std::time::Duration;
-use std::{fmt, thread};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use indicatif::{ProgressBar, ProgressStyle};
-use pqntor_lab::experiment::{Contender, Experiment, Failure, Phase, Progress, Subject, Variant};
-use pqntor_lab::record::{MANIFEST_FILE, Manifest, Run, Settings};
-use pqntor_lab::scenario::paper_names;
-use pqntor_lab::{Journal, Scenario};
+use pqntor_lab::Journal;
+use pqntor_lab::experiment::{Contender, Experiment, Failure, Phase, Progress, Request, Subject};
+use pqntor_lab::record::{MANIFEST_FILE, Manifest, Run};
 use pqntor_protocol::Build;
 use tokio::sync::watch;
 
@@ -18,8 +14,6 @@ use super::deployed;
 use crate::exit::bad_input;
 use crate::{output, signals};
 
-const SUITES: [&str; 4] = ["ntor", "unauth512", "pq512", "hybrid"];
-const NETWORKS_PER_CORE: usize = 8;
 const MAX_BYTES: u64 = 1 << 30;
 
 #[derive(clap::Args)]
@@ -73,7 +67,8 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let resumed = args.resume && args.out.join(MANIFEST_FILE).exists();
     let earlier = resumed.then(|| Manifest::load(&args.out)).transpose().map_err(bad_input)?;
-    let experiment = experiment(&args, earlier.as_ref())?;
+    let warn = |warning: &str| output::note(format_args!("warning: {warning}"));
+    let experiment = request(&args)?.complete(earlier.as_ref(), warn).map_err(blame)?;
     experiment.check().map_err(blame)?;
     if experiment.subjects.iter().any(|subject| matches!(subject, Subject::Emulated(_))) {
         pqntor_emulator::isolate()?;
@@ -131,69 +126,22 @@ async fn measure(
     outcome.map_err(blame)
 }
 
-/// The options given; for the rest, those of the run to be resumed, or the defaults.
-fn experiment(args: &Args, earlier: Option<&Manifest>) -> anyhow::Result<Experiment> {
-    let deployed = args.deployed.resolve().map_err(bad_input)?;
-    let is_strict = deployed.as_ref().is_some_and(|deployed| deployed.is_strict);
-    let suites = SUITES.into_iter().filter(|suite| !(is_strict && *suite == "unauth512"));
-    let usual = Settings {
-        suites: suites.map(String::from).collect(),
-        builds: vec![Build::Telescoping.to_string()],
-        trials: 20,
-        get_bytes: 1000,
-        warm_up_bytes: 0,
-        bulk_seconds: None,
-        no_loss: false,
-    };
-    let usual = earlier.map_or(&usual, |earlier| &earlier.settings);
-    let variants = Variant::all(
-        &given_or(&args.suites, &usual.suites)?,
-        &given_or(&args.builds, &usual.builds)?,
-    );
-    let bulk_time = args.bulk_seconds.or(usual.bulk_seconds).map(Duration::try_from_secs_f64);
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    Ok(Experiment {
-        subjects: match deployed {
-            Some(deployed) => vec![Subject::Deployed(deployed.deployment.into())],
-            None => subjects(args, earlier)?,
-        },
-        variants: variants.map_err(bad_input)?,
-        trials: args.trials.unwrap_or(usual.trials),
-        get_bytes: args.get_bytes.unwrap_or(usual.get_bytes),
-        warm_up_bytes: args.warm_up_bytes.unwrap_or(usual.warm_up_bytes),
-        bulk_time: bulk_time.transpose().map_err(bad_input)?,
-        no_loss: args.no_loss || usual.no_loss,
-        seed: args.seed.or(earlier.map(|earlier| earlier.seed)).unwrap_or(1),
-        parallel: args.parallel.map_or(NETWORKS_PER_CORE * cores, usize::from),
+fn request(args: &Args) -> anyhow::Result<Request> {
+    Ok(Request {
+        scenarios: args.scenarios.clone(),
+        deployment: args.deployed.resolve().map_err(bad_input)?,
+        suites: args.suites.clone(),
+        builds: args.builds.clone(),
+        trials: args.trials,
+        get_bytes: args.get_bytes,
+        warm_up_bytes: args.warm_up_bytes,
+        bulk_seconds: args.bulk_seconds,
+        no_loss: args.no_loss,
+        seed: args.seed,
+        parallel: args.parallel.map(usize::from),
         binary: std::env::current_exe().context("cannot find this program's file")?,
         tor: args.tor.clone(),
     })
-}
-
-fn subjects(args: &Args, earlier: Option<&Manifest>) -> anyhow::Result<Vec<Subject>> {
-    let scenarios: anyhow::Result<Vec<_>> = match (&args.scenarios[..], earlier) {
-        ([], Some(earlier)) if earlier.scenarios.iter().any(|s| s.toml.is_empty()) => {
-            Err(bad_input(anyhow!("this run was on a deployed network; name that network again")))
-        }
-        ([], Some(earlier)) => {
-            let stored =
-                earlier.scenarios.iter().map(|s| Scenario::parse(&s.id, &s.toml, &s.folder));
-            stored.collect::<Result<_, _>>().map_err(bad_input)
-        }
-        ([], None) => paper_names().iter().map(|name| super::scenario(name)).collect(),
-        (names, _) => names.iter().map(|name| super::scenario(name)).collect(),
-    };
-    Ok(scenarios?.into_iter().map(|scenario| Subject::Emulated(scenario.into())).collect())
-}
-
-fn given_or<T: Clone + FromStr<Err: fmt::Display>>(
-    given: &[T],
-    names: &[String],
-) -> anyhow::Result<Vec<T>> {
-    if !given.is_empty() {
-        return Ok(given.to_vec());
-    }
-    names.iter().map(|name| name.parse().map_err(|error| bad_input(anyhow!("{error}")))).collect()
 }
 
 fn show(bar: &ProgressBar, progress: Progress) {

@@ -9,10 +9,10 @@ use pqntor_lab::scenario::{ScenarioError, builtin};
 use serde::Deserialize;
 use tokio::task::{JoinError, JoinSet, spawn_blocking};
 
-use crate::circuits;
 use crate::live::Live;
 use crate::stage::Stage;
 use crate::transfer::Transfer;
+use crate::{circuits, tasks};
 
 const MAX_TRANSFER_S: u64 = 600;
 
@@ -38,7 +38,7 @@ pub enum Refusal {
     #[error("a transfer takes from 1 to {MAX_TRANSFER_S} seconds")]
     Length,
     #[error(transparent)]
-    Client(#[from] pqntor_launch::Error),
+    Client(#[from] pqntor_clients::Error),
     #[error(transparent)]
     Emulator(#[from] pqntor_emulator::Error),
     #[error(transparent)]
@@ -98,6 +98,6 @@ fn keep_building(live: &Arc<Live>, on: bool) {
     if !on {
         *builder = None;
     } else if builder.is_none() {
-        builder.insert(JoinSet::new()).spawn(circuits::keep_building(live.clone()));
+        builder.insert(JoinSet::new()).spawn(tasks::keep_building(live.clone()));
     }
 }

@@ -6,9 +6,9 @@
 
 use std::net::IpAddr;
 
-use hyper::HeaderMap;
-use hyper::header::{AUTHORIZATION, HOST, HeaderName, ORIGIN};
-use hyper::http::uri::Authority;
+use axum::http::HeaderMap;
+use axum::http::header::{AUTHORIZATION, HOST, HeaderName, ORIGIN};
+use axum::http::uri::Authority;
 use subtle::ConstantTimeEq;
 
 pub struct Gate {

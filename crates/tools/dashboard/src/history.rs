@@ -5,8 +5,7 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use crate::nodes::{RECEIVED, SENT};
-use crate::scrape::{Scrape, Span, label};
+use crate::scrape::{Scrape, Span};
 
 /// Of each kind. There is a sample every second, and the page shows fewer.
 const MAX_POINTS: usize = 150;
@@ -52,10 +51,10 @@ impl History {
     /// Notes what the client did in the last second, or that this is not known.
     pub fn sample(&mut self, client: Option<(&Scrape, Span)>) {
         let at = self.started.elapsed().as_secs_f64();
-        let mbit = |way| client.and_then(|(_, span)| span.mbit("pqntor_bytes_total", way));
+        let mbit = |way| client.and_then(|(_, span)| span.link_mbit(way));
         push(
             &mut self.throughput,
-            Throughput { at, received_mbit: mbit(RECEIVED), sent_mbit: mbit(SENT) },
+            Throughput { at, received_mbit: mbit("received"), sent_mbit: mbit("sent") },
         );
 
         let Some((scrape, span)) = client else { return };
@@ -65,7 +64,7 @@ impl History {
             let seconds = span.increase("pqntor_circuit_build_duration_seconds_sum", labels)?;
             Some(Builds {
                 at,
-                suite: label(labels, "suite")?.into(),
+                suite: labels.get("suite")?.into(),
                 count,
                 mean_ms: 1e3 * seconds / count,
             })

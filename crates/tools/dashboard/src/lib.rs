@@ -17,6 +17,8 @@ mod server;
 mod sky;
 mod stage;
 mod subject;
+mod tasks;
+mod tick;
 mod topology;
 mod transfer;
 
@@ -47,10 +49,10 @@ impl Dashboard {
         }
         let (live, mut tasks) = (Arc::new(Live::new(subject)), JoinSet::new());
         for index in 0..live.subject.nodes.len() {
-            tasks.spawn(nodes::watch(live.clone(), index));
+            tasks.spawn(tasks::watch_node(live.clone(), index));
         }
-        tasks.spawn(circuits::watch(live.clone()));
-        tasks.spawn(stage::watch(live.clone()));
+        tasks.spawn(tasks::watch_client(live.clone()));
+        tasks.spawn(tasks::watch_links(live.clone()));
         tasks.spawn(server::listen(live, gate, listener));
         Ok(Self { url, _tasks: tasks })
     }

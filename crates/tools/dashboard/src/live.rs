@@ -1,13 +1,10 @@
 //! What the dashboard's tasks share, and the state that the page gets of it.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use pqntor_handshake::Suite;
 use serde::Serialize;
 use tokio::task::JoinSet;
-use tokio::time::{Interval, MissedTickBehavior, interval};
 
 use crate::Subject;
 use crate::circuits::Client;
@@ -17,10 +14,8 @@ use crate::stage::{Scenarios, Stage};
 use crate::topology::Topology;
 use crate::transfer::{Progress, Transfer};
 
-/// Loss is worked out over this many ticks, as one holds too few packets.
-pub const LOSS_SAMPLES: usize = 10;
-
-/// Whoever holds two of these locks takes them in this order.
+/// The sampling tasks write these fields, and requests read them. A task or request that needs two
+/// of the locks takes them in the order of the fields.
 pub struct Live {
     pub subject: Subject,
     pub nodes: Mutex<Vec<Watched>>,
@@ -49,12 +44,6 @@ struct Controls {
     suites: Vec<String>,
     transfer: Option<Progress>,
     building: bool,
-}
-
-pub fn ticks() -> Interval {
-    let mut ticks = interval(Duration::from_secs(1));
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    ticks
 }
 
 impl Live {

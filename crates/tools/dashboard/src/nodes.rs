@@ -1,20 +1,17 @@
 //! Each node's health and load, from its metrics.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use pqntor_launch::Role;
 use serde::Serialize;
 
-use crate::live::{LOSS_SAMPLES, Live, ticks};
-use crate::scrape::{Scrape, Span, label};
+use crate::scrape::{Labels, Scrape, Span};
 use crate::subject::Target;
+use crate::tick::LOSS_SAMPLES;
 
 /// A node whose clock is further than this from ours is reported.
 const MAX_SKEW_S: f64 = 300.0;
-pub const RECEIVED: &str = "direction=\"received\"";
-pub const SENT: &str = "direction=\"sent\"";
 
 /// What is known of a node.
 #[derive(Default)]
@@ -61,26 +58,6 @@ struct Figures {
     memory_bytes: Option<f64>,
 }
 
-/// Scrapes one node for ever. Each has its own task, so that a silent one delays no other.
-pub async fn watch(live: Arc<Live>, index: usize) {
-    let (target, mut ticks) = (&live.subject.nodes[index], ticks());
-    loop {
-        ticks.tick().await;
-        let outcome = Scrape::fetch(target).await.map_err(|error| error.to_string());
-        let mut nodes = live.nodes.lock();
-        let (node, mut history) = (&mut nodes[index], live.history.lock());
-        match (&node.failure, &outcome) {
-            (None, Err(_)) => history.mark(format!("{} down", target.name)),
-            (Some(_), Ok(_)) => history.mark(format!("{} back", target.name)),
-            _ => {}
-        }
-        node.record(outcome);
-        if live.subject.client() == Some(index) {
-            history.sample(node.latest().zip(node.last_second()));
-        }
-    }
-}
-
 impl Watched {
     pub fn record(&mut self, outcome: Result<Scrape, String>) {
         let last = self.scrapes.back();
@@ -90,6 +67,11 @@ impl Watched {
             self.scrapes.pop_front();
         }
         self.failure = outcome.map(|scrape| self.scrapes.push_back(scrape)).err();
+    }
+
+    /// Whether its latest scrape failed.
+    pub fn is_down(&self) -> bool {
+        self.failure.is_some()
     }
 
     pub fn latest(&self) -> Option<&Scrape> {
@@ -112,11 +94,11 @@ impl Watched {
 
     fn health(&self, now: Timestamp) -> (Health, Option<String>) {
         let Some(scrape) = self.latest() else {
-            let health = if self.failure.is_some() { Health::Down } else { Health::Unknown };
+            let health = if self.is_down() { Health::Down } else { Health::Unknown };
             return (health, self.failure.clone());
         };
-        let is_zero = |name| scrape.get(name, "") == Some(0.0);
-        let clock = scrape.get("pqntor_clock_seconds", "");
+        let is_zero = |name| scrape.value(name) == Some(0.0);
+        let clock = scrape.value("pqntor_clock_seconds");
         let clock = clock.filter(|clock| (clock - now.as_second() as f64).abs() > MAX_SKEW_S);
         let problem = match clock.and_then(|clock| Timestamp::from_second(clock as i64).ok()) {
             Some(clock) => format!("its clock says {clock}"),
@@ -135,21 +117,23 @@ impl Watched {
         let handshakes = total("pqntor_handshake_duration_seconds_count");
         let handshake_ms = 1e3 * total("pqntor_handshake_duration_seconds_sum") / handshakes;
         let refusals = scrape.series("pqntor_refusals_total");
-        let refusals = refusals.filter_map(|(labels, n)| Some((label(labels, "cause")?.into(), n)));
-        let cpu = |span: Span| Some(span.increase("process_cpu_seconds_total", "")? / span.seconds);
+        let refusals = refusals.filter_map(|(labels, n)| Some((labels.get("cause")?.into(), n)));
+        let cpu = |span: Span| {
+            Some(span.increase("process_cpu_seconds_total", Labels::NONE)? / span.seconds)
+        };
         Some(Figures {
-            version: label(info, "version").map(String::from),
-            uptime_s: scrape.get("pqntor_uptime_seconds", ""),
-            links: scrape.get("pqntor_links", ""),
-            circuits: scrape.get("pqntor_circuits", ""),
-            received_mbit: span.and_then(|span| span.mbit("pqntor_bytes_total", RECEIVED)),
-            sent_mbit: span.and_then(|span| span.mbit("pqntor_bytes_total", SENT)),
-            queued_bytes: scrape.get("pqntor_queued_bytes", ""),
+            version: info.get("version").map(String::from),
+            uptime_s: scrape.value("pqntor_uptime_seconds"),
+            links: scrape.value("pqntor_links"),
+            circuits: scrape.value("pqntor_circuits"),
+            received_mbit: span.and_then(|span| span.link_mbit("received")),
+            sent_mbit: span.and_then(|span| span.link_mbit("sent")),
+            queued_bytes: scrape.value("pqntor_queued_bytes"),
             handshakes: Some(handshakes),
             handshake_ms: (handshakes > 0.0).then_some(handshake_ms),
             refusals: Some(refusals.collect()),
             cpu_percent: span.and_then(cpu).map(|share| 100.0 * share),
-            memory_bytes: scrape.get("process_resident_memory_bytes", ""),
+            memory_bytes: scrape.value("process_resident_memory_bytes"),
         })
     }
 }

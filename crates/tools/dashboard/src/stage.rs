@@ -10,9 +10,9 @@ use pqntor_lab::scenario::builtin_names;
 use pqntor_lab::{Emulation, Scenario};
 use serde::Serialize;
 
-use crate::live::{LOSS_SAMPLES, Live, ticks};
 use crate::sky::{self, Sky};
 use crate::subject::Target;
+use crate::tick::LOSS_SAMPLES;
 use crate::topology::{Layer, Link, Site, Topology, Way};
 
 #[derive(Clone)]
@@ -21,8 +21,15 @@ pub struct Stage {
     /// The one that the network started with, which may have come from a file.
     pub first: Arc<Scenario>,
     /// The links at the latest ticks, oldest first.
-    samples: VecDeque<(Duration, Vec<LinkState>)>,
+    samples: VecDeque<LinkSample>,
     passes: Arc<OnceLock<Vec<Window>>>,
+}
+
+/// Every link's counters at one moment of the emulator's time.
+#[derive(Clone)]
+struct LinkSample {
+    at: Duration,
+    links: Vec<LinkState>,
 }
 
 /// The one that is running, and those that can take its place.
@@ -35,23 +42,19 @@ pub struct Scenarios {
     choices: Vec<String>,
 }
 
-pub async fn watch(live: Arc<Live>) {
-    let Some(stage) = &live.stage else { return };
-    let mut ticks = ticks();
-    loop {
-        ticks.tick().await;
-        let Stage { emulation: Emulation { network, .. }, samples, .. } = &mut *stage.lock();
-        if samples.len() > LOSS_SAMPLES {
-            samples.pop_front();
-        }
-        samples.push_back((network.elapsed(), network.links()));
-    }
-}
-
 impl Stage {
     pub fn new(emulation: Emulation) -> Self {
         let first = emulation.scenario.clone();
         Self { emulation, first, samples: VecDeque::new(), passes: Arc::default() }
+    }
+
+    /// Notes the links' counters, and forgets those that no figure needs any more.
+    pub fn sample(&mut self) {
+        if self.samples.len() > LOSS_SAMPLES {
+            self.samples.pop_front();
+        }
+        let network = &self.emulation.network;
+        self.samples.push_back(LinkSample { at: network.elapsed(), links: network.links() });
     }
 
     pub fn switch(&mut self, scenario: Scenario) -> Result<(), pqntor_lab::Error> {
@@ -100,9 +103,7 @@ impl Stage {
     }
 
     fn way(&self, index: usize, link: &LinkState, side: usize) -> Way {
-        let at = |(time, links): &(Duration, Vec<LinkState>)| {
-            (*time, links[index].channels[side].counters)
-        };
+        let at = |sample: &LinkSample| (sample.at, sample.links[index].channels[side].counters);
         let latest = self.samples.back().map(at);
         let mbit =
             latest.zip(self.samples.iter().nth_back(1).map(at)).map(|((now, new), (then, old))| {

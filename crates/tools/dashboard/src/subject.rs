@@ -3,8 +3,10 @@
 use std::net::{SocketAddr, UdpSocket};
 use std::path::PathBuf;
 
+use pqntor_clients::{Controller, Error, Host};
+use pqntor_deploy::Inventory;
 use pqntor_lab::Emulation;
-use pqntor_launch::{Controller, Error, Host, Inventory, Network, Role};
+use pqntor_launch::{Network, Role};
 
 /// The default has no network.
 #[derive(Default)]

@@ -6,7 +6,6 @@ use pqntor_lab::scenario::Kind;
 use serde::Serialize;
 
 use crate::nodes::Watched;
-use crate::scrape::label;
 use crate::subject::Target;
 
 #[derive(Serialize)]
@@ -124,7 +123,7 @@ fn outlooks(node: &Watched) -> HashMap<&str, Outlook> {
     let series =
         node.latest().into_iter().flat_map(|it| it.series("pqntor_link_round_trip_seconds"));
     for (labels, seconds) in series {
-        let Some(name) = label(labels, "nickname") else { continue };
+        let Some(name) = labels.get("nickname") else { continue };
         let outlook = outlooks.entry(name).or_default();
         let add = |sum: Option<f64>, name| {
             Some(sum.unwrap_or(0.0) + node.last_second()?.mbit(name, labels)?)
@@ -142,7 +141,8 @@ fn outlooks(node: &Watched) -> HashMap<&str, Outlook> {
 
 #[cfg(test)]
 mod tests {
-    use pqntor_launch::{Host, Role};
+    use pqntor_clients::Host;
+    use pqntor_launch::Role;
 
     use super::*;
     use crate::scrape::Scrape;

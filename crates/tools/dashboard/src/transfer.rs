@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use pqntor_launch::{Error, http, socks};
+use pqntor_clients::{Error, http, socks};
 use serde::Serialize;
 use tokio::task::JoinSet;
 

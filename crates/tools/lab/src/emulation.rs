@@ -4,8 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use pqntor_clients::Host;
 use pqntor_emulator::{Flow, Network, preferred_congestion_control};
-use pqntor_launch::{Host, Plan, Role};
+use pqntor_launch::{Plan, Role};
 
 use crate::Error;
 use crate::scenario::{Scenario, host_of, leg_ends};

@@ -19,6 +19,9 @@ pub enum Error {
     Emulator(#[from] pqntor_emulator::Error),
     #[error(transparent)]
     Network(#[from] pqntor_launch::Error),
+    /// A node, or the path through it, did not answer as it should.
+    #[error(transparent)]
+    Client(#[from] pqntor_clients::Error),
     #[error("cannot write {}: {cause}", .path.display())]
     Write { path: PathBuf, cause: io::Error },
 }

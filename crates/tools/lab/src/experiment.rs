@@ -3,13 +3,14 @@
 //! All networks finish a phase before any begins the next, so that the CPU time of making keys or
 //! of a bulk transfer never falls into another network's trial.
 
+mod deployment;
 mod job;
 mod manifest;
+mod request;
 mod session;
 mod testbed;
 mod variant;
 
-use std::net::SocketAddr;
 use std::panic;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,11 +18,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use pqntor_launch::Sweeper;
-use pqntor_launch::http::Url;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 
+pub use self::deployment::{Deployment, Overrides};
 use self::job::{Context, Job};
+pub use self::request::Request;
 pub use self::variant::{Contender, Variant};
 use crate::record::Run;
 use crate::{Error, Journal, Scenario};
@@ -46,21 +48,6 @@ pub struct Experiment {
 pub enum Subject {
     Emulated(Box<Scenario>),
     Deployed(Box<Deployment>),
-}
-
-/// A client that runs already, on a network of real hosts. The trials take it over while they last.
-#[derive(Clone)]
-pub struct Deployment {
-    /// The `topo_id` of its rows.
-    pub id: String,
-    pub title: String,
-    pub socks: SocketAddr,
-    pub control: SocketAddr,
-    pub password: Option<String>,
-    /// A server with `/bytes/N` and `/sha256`, as the exit reaches it.
-    pub origin: Url,
-    /// The circuits' relays. If there are none, the client chooses.
-    pub path: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

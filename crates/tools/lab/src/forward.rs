@@ -1,15 +1,21 @@
 //! Carries TCP connections between the real host and an emulated one.
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
-use pqntor_launch::{Error, Host};
+use pqntor_clients::server::{self, Limit};
+use pqntor_clients::{Error, Host};
 use tokio::io::copy_bidirectional;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
-/// Connections beyond these wait in the kernel's backlog.
-const MAX_CONNECTIONS: usize = 4096;
+const CONNECTIONS: Limit = Limit::QueueBeyond(4096);
+
+/// An address as one host sees it. The same address on another host is another place.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub host: Host,
+    pub address: SocketAddr,
+}
 
 /// Forwards until it is dropped.
 pub struct Forward {
@@ -19,11 +25,11 @@ pub struct Forward {
 
 impl Forward {
     /// Listens at `from`, and connects each caller to `to`.
-    pub fn start(from: (&Host, SocketAddr), to: (&Host, SocketAddr)) -> Result<Self, Error> {
-        let listener = from.0.listen(from.1)?;
-        let address = listener.local_addr().unwrap_or(from.1);
+    pub fn start(from: Endpoint, to: Endpoint) -> Result<Self, Error> {
+        let listener = from.host.listen(from.address)?;
+        let address = listener.local_addr().unwrap_or(from.address);
         let mut server = JoinSet::new();
-        server.spawn(serve(listener, to.0.clone(), to.1));
+        server.spawn(server::serve(listener, CONNECTIONS, move |caller| carry(caller, to.clone())));
         Ok(Self { address, _server: server })
     }
 
@@ -33,23 +39,9 @@ impl Forward {
     }
 }
 
-async fn serve(listener: TcpListener, host: Host, target: SocketAddr) {
-    let mut connections = JoinSet::new();
-    loop {
-        tokio::select! {
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                Ok((caller, _)) => drop(connections.spawn(carry(caller, host.clone(), target))),
-                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-            }
-        }
-    }
-}
-
 /// A failure on one side resets the other, so that a cut stream never looks like a clean end.
-async fn carry(mut caller: TcpStream, host: Host, target: SocketAddr) {
-    let _ = caller.set_nodelay(true);
-    if let Ok(mut callee) = host.connect(target).await {
+async fn carry(mut caller: TcpStream, to: Endpoint) {
+    if let Ok(mut callee) = to.host.connect(to.address).await {
         if copy_bidirectional(&mut caller, &mut callee).await.is_ok() {
             return;
         }
@@ -69,7 +61,8 @@ mod tests {
         let host = Host::loopback();
         let free = (host.address(), 0).into();
         let listener = host.listen(free)?;
-        let forward = Forward::start((&host, free), (&host, listener.local_addr()?))?;
+        let at = |address| Endpoint { host: host.clone(), address };
+        let forward = Forward::start(at(free), at(listener.local_addr()?))?;
         let mut caller = host.connect(forward.address()).await?;
         caller.write_all(b"hello").await?;
         caller.shutdown().await?;

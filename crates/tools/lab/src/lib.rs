@@ -3,13 +3,16 @@
 //! A [`Scenario`] describes a network and an [`Emulation`] runs it. An
 //! [`Experiment`](experiment::Experiment) measures such networks, or deployed ones, and its
 //! [`Journal`] writes the files that [`record`] reads and [`report`] turns into a page.
+//! [`bench`](mod@bench) measures this host alone, with no scenario.
 //!
 //! Internal to `pqntor`: this interface may change in any release.
 
+pub mod bench;
 mod emulation;
 mod error;
 pub mod experiment;
 mod forward;
+mod gateway;
 mod journal;
 mod probe;
 pub mod record;
@@ -18,6 +21,6 @@ pub mod scenario;
 
 pub use emulation::Emulation;
 pub use error::Error;
-pub use forward::Forward;
+pub use gateway::{ClientPorts, Gateway};
 pub use journal::Journal;
 pub use scenario::Scenario;

@@ -5,8 +5,8 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use pqntor_launch::http::{self, Url};
-use pqntor_launch::{Controller, Error, Host, socks};
+use pqntor_clients::http::{self, Url};
+use pqntor_clients::{Controller, Error, Host, socks};
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -28,7 +28,7 @@ pub struct Probe {
     pub relays: Vec<Controller>,
     /// The circuits' relays. If there are none, the client chooses.
     pub path: Vec<String>,
-    /// A server that answers as [`pqntor_launch::Origin`] does, as the exit reaches it.
+    /// A server that answers as [`pqntor_clients::Origin`] does, as the exit reaches it.
     pub origin: Url,
 }
 
@@ -203,7 +203,7 @@ fn broken(cause: std::io::Error) -> Error {
 
 #[cfg(test)]
 mod tests {
-    use pqntor_launch::Origin;
+    use pqntor_clients::Origin;
 
     use super::*;
 

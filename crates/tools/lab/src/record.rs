@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use pqntor_launch::Machine;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -121,7 +122,7 @@ pub struct Manifest {
     pub finished: Option<Timestamp>,
     pub seed: u64,
     pub settings: Settings,
-    pub host: Host,
+    pub host: Machine,
     pub versions: Versions,
     pub scenarios: Vec<ScenarioRecord>,
 }
@@ -138,15 +139,6 @@ pub struct Settings {
     pub warm_up_bytes: u64,
     pub bulk_seconds: Option<f64>,
     pub no_loss: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Host {
-    pub cpu: String,
-    pub cores: usize,
-    pub arch: String,
-    pub kernel: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -256,21 +248,6 @@ impl Manifest {
             return Err(RecordError::Newer { path, found: format });
         }
         serde_json::from_str(text).map_err(malformed)
-    }
-}
-
-impl Host {
-    pub fn this() -> Self {
-        let read = |file| fs::read_to_string(file).unwrap_or_default();
-        let (arch, info) = (std::env::consts::ARCH, read("/proc/cpuinfo"));
-        let mut fields = info.lines().filter_map(|line| line.split_once(':'));
-        let named = fields.find(|(key, _)| matches!(key.trim(), "model name" | "Model"));
-        Self {
-            cpu: named.map_or(arch, |(_, name)| name.trim()).to_owned(),
-            cores: std::thread::available_parallelism().map_or(1, usize::from),
-            arch: arch.to_owned(),
-            kernel: read("/proc/sys/kernel/osrelease").trim().to_owned(),
-        }
     }
 }
 

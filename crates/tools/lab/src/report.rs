@@ -6,6 +6,7 @@ mod groups;
 mod method;
 mod outcomes;
 mod overhead;
+mod prose;
 mod split;
 #[cfg(test)]
 mod tests;

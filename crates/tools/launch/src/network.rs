@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{io, panic};
 
+use pqntor_clients::{Bootstrap, Controller};
 use pqntor_node::config::{AllowedRelay, Authority};
 use pqntor_node::store::write_private;
 use tempfile::TempDir;
@@ -14,8 +15,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::error::Trying;
 use crate::process::Process;
-use crate::torrc::Shared;
-use crate::{Controller, Death, Error, Node, Plan, Role, Sweeper};
+use crate::torrc::Membership;
+use crate::{Death, Error, Node, Plan, Role, Sweeper};
 
 /// How often a starting node is asked whether it is ready.
 const READY_POLL: Duration = Duration::from_millis(5);
@@ -25,13 +26,15 @@ const DEATH_POLL: Duration = Duration::from_millis(50);
 pub struct Network {
     binary: PathBuf,
     nodes: Vec<Node>,
-    shared: Shared,
+    membership: Membership,
     /// In the order of `nodes`. Declared before the folder, so that they end before it goes.
     processes: Vec<Option<Process>>,
+    /// Bound but not listening, so that no other program takes a port while its node is down.
     _ports: Vec<TcpSocket>,
     _folder: Folder,
 }
 
+/// Where the nodes' folders are. It is locked, so that two networks never share keys and ports.
 struct Folder {
     path: PathBuf,
     _lock: File,
@@ -47,12 +50,19 @@ impl Network {
         let mut ports = Vec::new();
         let nodes = plan.nodes.iter().map(|node| Node::place(node, &folder.path, &mut ports));
         let mut nodes = nodes.collect::<Result<Vec<_>, _>>()?;
-        let shared = make_keys(&mut nodes, plan.allow).await?;
+        let membership = make_keys(&mut nodes, plan.allow).await?;
         for (node, planned) in nodes.iter().zip(&plan.nodes) {
-            write_private(&node.torrc, shared.torrc(node, &planned.lines).as_bytes())?;
+            write_private(&node.torrc, membership.torrc(node, &planned.lines).as_bytes())?;
         }
         let processes = nodes.iter().map(|_| None).collect();
-        Ok(Self { binary: plan.binary, nodes, shared, processes, _ports: ports, _folder: folder })
+        Ok(Self {
+            binary: plan.binary,
+            nodes,
+            membership,
+            processes,
+            _ports: ports,
+            _folder: folder,
+        })
     }
 
     /// Starts every node, and returns once the clients have bootstrapped.
@@ -66,10 +76,11 @@ impl Network {
         Ok(())
     }
 
-    /// Starts the authority and the relays, and returns once the consensus lists them all.
+    /// Starts the authority and the relays, and returns once the authority's list of relays (the
+    /// consensus) has them all.
     pub async fn start_relays(&mut self, patience: Duration) -> Result<(), Error> {
         let deadline = Instant::now() + patience;
-        let authority = self.shared.authority.nickname.clone();
+        let authority = self.membership.authority.nickname.clone();
         self.spawn(&authority)?;
         // A relay that finds no authority waits before it tries again.
         let mut controller = self.await_controller(&authority, deadline).await?;
@@ -94,7 +105,9 @@ impl Network {
         let mut controller = self.await_controller(name, deadline).await?;
         let mut awaited = format!("{name} to bootstrap");
         loop {
-            if let Ok(Ok((percent, summary))) = timeout_at(deadline, controller.bootstrap()).await {
+            if let Ok(Ok(Bootstrap { percent, summary })) =
+                timeout_at(deadline, controller.bootstrap()).await
+            {
                 if percent == 100 {
                     return Ok(());
                 }
@@ -144,12 +157,12 @@ impl Network {
 
     /// The torrc lines with which a stock tor joins this network.
     pub fn tor_lines(&self) -> Vec<String> {
-        self.shared.tor_lines()
+        self.membership.tor_lines()
     }
 
     /// The lines that a pqntor node needs besides [`Self::tor_lines`].
     pub fn pq_lines(&self) -> Vec<String> {
-        self.shared.pq_lines()
+        self.membership.pq_lines()
     }
 
     fn index(&self, name: &str) -> Result<usize, Error> {
@@ -161,6 +174,7 @@ impl Network {
         self.nodes.iter().filter(|node| wanted(node.role)).map(|node| node.name.clone()).collect()
     }
 
+    /// The first node that has died since the last call, which is then marked as not running.
     fn reap(&mut self) -> Option<Death> {
         self.nodes.iter_mut().zip(&mut self.processes).find_map(|(node, process)| {
             let death = process.as_mut()?.death(node)?;
@@ -230,11 +244,11 @@ impl Folder {
 }
 
 /// Gives each relay its keys, on all cores.
-async fn make_keys(nodes: &mut [Node], guests: Vec<AllowedRelay>) -> Result<Shared, Error> {
+async fn make_keys(nodes: &mut [Node], guests: Vec<AllowedRelay>) -> Result<Membership, Error> {
     let mut jobs = Vec::new();
     for node in nodes.iter_mut().filter(|node| node.role != Role::Client) {
         let copy = node.clone();
-        jobs.push((node, spawn_blocking(move || copy.credentials())));
+        jobs.push((node, spawn_blocking(move || copy.make_keys())));
     }
     let (mut authority, mut members, mut guards) = (None, Vec::new(), Vec::new());
     for (node, job) in jobs {
@@ -259,5 +273,5 @@ async fn make_keys(nodes: &mut [Node], guests: Vec<AllowedRelay>) -> Result<Shar
         }
     }
     let authority = authority.ok_or(Error::Invalid("the network has no authority".into()))?;
-    Ok(Shared { authority, members, guests, guards: guards.join(",") })
+    Ok(Membership { authority, members, guests, guards: guards.join(",") })
 }

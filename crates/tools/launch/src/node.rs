@@ -6,6 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use pqntor_clients::{self as clients, Controller, Host};
 use pqntor_identity::RsaId;
 use pqntor_node::config::{AllowedRelay, Config, Port};
 use pqntor_node::keys::{AuthorityKeys, Identity};
@@ -13,7 +14,7 @@ use pqntor_node::store::Store;
 use tokio::net::TcpSocket;
 
 use crate::error::Trying;
-use crate::{Controller, Error, Host, NodePlan, Role};
+use crate::{Error, NodePlan, Role};
 
 /// Where to find a node.
 #[derive(Clone, Debug)]
@@ -25,11 +26,15 @@ pub struct Node {
     pub tor: Option<PathBuf>,
     /// Set while it runs.
     pub pid: Option<u32>,
-    /// A client has no identity.
+    /// The hash of a relay's RSA identity key, by which Tor names it. A client has no identity.
     pub fingerprint: Option<RsaId>,
+    /// A relay's `ORPort`, where other nodes connect to it. OR stands for onion router.
     pub or: Option<SocketAddr>,
+    /// The authority's `DirPort`, which serves the list of relays over HTTP.
     pub dir: Option<SocketAddr>,
+    /// A client's `SocksPort`, where programs ask for connections.
     pub socks: Option<SocketAddr>,
+    /// Its `ControlPort`.
     pub control: SocketAddr,
     /// Its `MetricsPort`, on the loopback of its host.
     pub metrics: SocketAddr,
@@ -40,15 +45,16 @@ pub struct Node {
 }
 
 /// The public side of a relay's keys.
-pub(crate) struct Credentials {
+pub(crate) struct PublicKeys {
     pub fingerprint: RsaId,
     pub identity: AllowedRelay,
-    /// The authority's `v3ident`.
+    /// The authority's `v3ident`: the hash of the key that vouches for its lists of relays.
     pub v3_identity: Option<RsaId>,
 }
 
 impl Node {
-    pub async fn controller(&self) -> Result<Controller, Error> {
+    /// Logs in at its control port.
+    pub async fn controller(&self) -> Result<Controller, clients::Error> {
         Controller::connect(&self.host, self.control).await
     }
 
@@ -74,7 +80,7 @@ impl Node {
             if reserved.iter().any(|other| other.local_addr().is_ok_and(|other| other == address))
                 && plan.host.address().is_loopback()
             {
-                return Err(Error::PortTaken(address));
+                return Err(clients::Error::PortTaken(address).into());
             }
             reserved.push(socket);
             Ok(address)
@@ -100,22 +106,22 @@ impl Node {
     }
 
     /// Makes a relay's keys, unless it has them already. This blocks.
-    pub(crate) fn credentials(&self) -> Result<Credentials, Error> {
+    pub(crate) fn make_keys(&self) -> Result<PublicKeys, Error> {
         if let Some(tor) = &self.tor {
-            return self.stock_credentials(tor);
+            return self.stock_keys(tor);
         }
         let store = Store::open(&self.folder)?;
         let ids = Identity::load_or_create(&store)?.ids();
         let authority =
             (self.role == Role::Authority).then(|| AuthorityKeys::load_or_create(&store));
-        Ok(Credentials {
+        Ok(PublicKeys {
             fingerprint: ids.rsa,
             identity: AllowedRelay::Pq(ids.pq),
             v3_identity: authority.transpose()?.map(|keys| keys.v3ident()),
         })
     }
 
-    fn stock_credentials(&self, tor: &Path) -> Result<Credentials, Error> {
+    fn stock_keys(&self, tor: &Path) -> Result<PublicKeys, Error> {
         // Listing the fingerprint opens no socket; the made-up authority displaces tor's own
         // all the same.
         let mut command = Command::new(tor);
@@ -133,7 +139,7 @@ impl Node {
             text.split_whitespace().last().map(String::from)
         };
         let read = || {
-            Some(Credentials {
+            Some(PublicKeys {
                 fingerprint: last_word("fingerprint")?.parse().ok()?,
                 identity: last_word("fingerprint-ed25519")?.parse().ok()?,
                 v3_identity: None,
@@ -141,8 +147,8 @@ impl Node {
         };
         read().ok_or_else(|| {
             let said = [output.stdout, output.stderr].concat();
-            let said = String::from_utf8_lossy(&said);
-            Error::Peer(format!("{} made no keys for {}: {said}", tor.display(), self.name))
+            let said = String::from_utf8_lossy(&said).into_owned();
+            Error::NoStockKeys { tor: tor.to_owned(), name: self.name.clone(), said }
         })
     }
 }

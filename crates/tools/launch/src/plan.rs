@@ -2,13 +2,16 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::PathBuf;
 
+use pqntor_clients::Host;
+use pqntor_handshake::Suite;
 use pqntor_node::config::AllowedRelay;
+use pqntor_protocol::Build;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Host};
+use crate::Error;
 
 /// A network to be started.
 #[derive(Clone, Debug)]
@@ -22,6 +25,7 @@ pub struct Plan {
     pub allow: Vec<AllowedRelay>,
 }
 
+/// One node of a [`Plan`].
 #[derive(Clone, Debug)]
 pub struct NodePlan {
     /// The nickname, and the name of the node's folder.
@@ -37,14 +41,27 @@ pub struct NodePlan {
     pub lines: Vec<String>,
 }
 
+/// What a node does in its network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
+    /// Signs and serves the list of relays.
     Authority,
+    /// A circuit's first relay, the only one that sees the client's address.
     Guard,
+    /// The relay that keeps the guard and the exit from seeing each other.
     Middle,
+    /// A circuit's last relay, which connects to the destination.
     Exit,
+    /// Builds circuits, and offers them to programs as a SOCKS proxy.
     Client,
+}
+
+/// A customary port on loopback, or port 0 (any free one) if that is in use or `claimed`.
+pub fn customary_address(port: u16, claimed: impl IntoIterator<Item = u16>) -> SocketAddr {
+    let is_free = claimed.into_iter().all(|other| other != port)
+        && TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
+    (Ipv4Addr::LOCALHOST, if is_free { port } else { 0 }).into()
 }
 
 impl Plan {
@@ -60,11 +77,24 @@ impl Plan {
         Self { binary, dir: None, nodes, allow: Vec::new() }
     }
 
+    /// Sets the clients' key exchange, and whether they build circuits hop by hop or in one pass.
+    pub fn set_handshake(&mut self, suite: Suite, build: Build) -> Result<(), Error> {
+        if build == Build::OnePass && suite.one_pass_type().is_none() {
+            let rule = "--build one-pass needs --suite hybrid, pq512, pq768 or pq1024";
+            return Err(Error::Invalid(rule.into()));
+        }
+        for client in self.with_role(Role::Client) {
+            client.lines.extend([format!("PQSuite {suite}"), format!("PQBuild {build}")]);
+        }
+        Ok(())
+    }
+
     /// The nodes that have this role.
     pub fn with_role(&mut self, role: Role) -> impl Iterator<Item = &mut NodePlan> {
         self.nodes.iter_mut().filter(move |node| node.role == role)
     }
 
+    /// Refuses names that are no nicknames or safe folder names, and lines that would be two.
     pub(crate) fn check(&self) -> Result<(), Error> {
         let invalid = |message: String| Err(Error::Invalid(message));
         let mut names = HashSet::new();
@@ -123,6 +153,16 @@ mod tests {
         let names: Vec<_> = plan.nodes.iter().map(|node| &*node.name).collect();
         assert_eq!(names, ["authority", "guard", "middle", "exit", "guard2", "middle2", "client"]);
         plan.check().unwrap();
+    }
+
+    #[test]
+    fn a_customary_port_is_given_up_if_claimed_or_in_use() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let port = listener.local_addr().unwrap().port();
+        assert_eq!(customary_address(port, []).port(), 0);
+        drop(listener);
+        assert_eq!(customary_address(port, [port]).port(), 0);
+        assert_eq!(customary_address(port, [1]).port(), port);
     }
 
     #[test]

@@ -4,34 +4,27 @@ use std::fs::{self, File};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{fmt, io, thread};
+use std::{io, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::error::Trying;
-use crate::{Error, Node};
+use crate::{Death, Error, Node};
 
 /// How long a node has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// A node has ended without being asked to.
-#[derive(Clone, Debug)]
-pub struct Death {
-    pub name: String,
-    pub status: ExitStatus,
-    /// The last line of its log, if it exited by itself.
-    pub last_words: Option<String>,
-}
-
 /// Dropping it ends the process, and blocks until it is gone.
 pub(crate) struct Process {
     child: Child,
+    /// When it gets SIGKILL. Set once it has been asked to end.
     deadline: Option<Instant>,
 }
 
 impl Process {
+    /// Runs `pqntor node`, or the node's stock tor, with its output in the node's log.
     pub fn spawn(pqntor: &Path, node: &Node) -> Result<Self, Error> {
         let program = node.tor.as_deref().unwrap_or(pqntor);
         let mut command = Command::new(program);
@@ -65,6 +58,7 @@ impl Process {
         self.child.id()
     }
 
+    /// `None` while it runs.
     pub fn death(&mut self, node: &Node) -> Option<Death> {
         let status = self.child.try_wait().ok()??;
         let log = status.code().and_then(|_| fs::read(&node.log).ok()).unwrap_or_default();
@@ -95,12 +89,5 @@ impl Drop for Process {
         }
         let _ = self.child.kill();
         let _ = self.child.wait();
-    }
-}
-
-impl fmt::Display for Death {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the node {} has died ({})", self.name, self.status)?;
-        self.last_words.iter().try_for_each(|words| write!(f, ": {words}"))
     }
 }

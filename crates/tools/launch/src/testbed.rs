@@ -3,13 +3,15 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+use pqntor_clients::http::{self, Response};
+use pqntor_clients::{self as clients, Controller, Host, Origin, socks};
 use tokio::net::TcpStream;
 
-use crate::http::{self, Response};
-use crate::{Controller, Error, Host, Network, Origin, Plan, socks};
+use crate::{Error, Network, Plan};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// Dropping it ends the nodes and the server.
 pub struct Testbed {
     pub network: Network,
     pub origin: Origin,
@@ -18,6 +20,7 @@ pub struct Testbed {
 }
 
 impl Testbed {
+    /// Returns once the client can carry traffic.
     pub async fn start(plan: Plan) -> Result<Self, Error> {
         let host = Host::loopback();
         let origin = Origin::start(host.listen((host.address(), 0).into())?)?;
@@ -28,38 +31,44 @@ impl Testbed {
         Ok(Self { network, origin, socks })
     }
 
+    /// Logs in at the client's control port.
     pub async fn controller(&self) -> Result<Controller, Error> {
-        self.network.node("client")?.controller().await
+        Ok(self.network.node("client")?.controller().await?)
     }
 
     /// A stream through the client to the origin.
-    pub async fn connect(&self, credentials: Option<&str>) -> Result<TcpStream, Error> {
+    pub async fn connect(&self, credentials: Option<&str>) -> Result<TcpStream, clients::Error> {
         let origin = self.origin.address();
         let name = origin.ip().to_string();
         socks::connect(&Host::loopback(), self.socks, &name, origin.port(), credentials).await
     }
 
     /// Asks the origin for `len` bytes.
-    pub async fn get(&self, len: u64, credentials: Option<&str>) -> Result<Response, Error> {
+    pub async fn get(
+        &self,
+        len: u64,
+        credentials: Option<&str>,
+    ) -> Result<Response, clients::Error> {
         http::get(self.connect(credentials).await?, &self.origin.url(&format!("/bytes/{len}"))?)
             .await
     }
 
     /// Posts the bytes that [`Self::get`] would give, and gives the origin's hex digest of them.
-    pub async fn post(&self, len: u64) -> Result<String, Error> {
+    pub async fn post(&self, len: u64) -> Result<String, clients::Error> {
         let (stream, url) = (self.connect(None).await?, self.origin.url("/sha256")?);
         let digest = http::post_pattern(stream, &url, len).await?.bytes().await?;
         Ok(String::from_utf8_lossy(&digest).trim().into())
     }
 
     /// Downloads for this long, and gives the bytes that came.
-    pub async fn download_for(&self, time: Duration) -> Result<u64, Error> {
+    pub async fn download_for(&self, time: Duration) -> Result<u64, clients::Error> {
         let (start, mut bytes) = (Instant::now(), 0);
         let mut response = self.get(1 << 50, None).await?;
         while start.elapsed() < time {
             let chunk = response.chunk().await?;
-            bytes +=
-                chunk.ok_or_else(|| Error::Peer("the download ended early".into()))?.len() as u64;
+            bytes += chunk
+                .ok_or_else(|| clients::Error::Peer("the download ended early".into()))?
+                .len() as u64;
         }
         Ok(bytes)
     }

@@ -4,8 +4,8 @@ use pqntor_node::config::{AllowedRelay, Authority, quote};
 
 use crate::{Node, Role};
 
-/// What every node's torrc depends on.
-pub(crate) struct Shared {
+/// Who belongs to the network. Every node's torrc depends on it.
+pub(crate) struct Membership {
     pub authority: Authority,
     /// The identities of the network's own relays.
     pub members: Vec<AllowedRelay>,
@@ -15,7 +15,7 @@ pub(crate) struct Shared {
     pub guards: String,
 }
 
-impl Shared {
+impl Membership {
     /// The lines with which any node joins the network.
     pub fn tor_lines(&self) -> Vec<String> {
         vec!["TestingTorNetwork 1".into(), format!("DirAuthority {}", self.authority)]

@@ -5,6 +5,7 @@
 mod catalogue;
 mod earth;
 mod error;
+mod forecast;
 mod link;
 mod passes;
 mod satellite;
@@ -15,6 +16,7 @@ mod walker;
 pub use catalogue::{Catalogue, Warning, stale_warning};
 pub use earth::{Look, Station, Subpoint};
 pub use error::Error;
+pub use forecast::{all_passes, utc, window_warnings};
 pub use link::{LinkBudget, Noma, NomaDirection, NomaRates, from_db, light_delay};
 pub use passes::{Pass, Window};
 pub use satellite::{Loss, Satellite};

@@ -15,20 +15,13 @@ mod study;
 mod timing;
 mod tls;
 
-// The two programs print and fail alike.
-#[path = "../../../../src/exit.rs"]
-#[allow(dead_code)]
-mod exit;
-#[path = "../../../../src/output.rs"]
-#[allow(dead_code)]
-mod output;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
+use pqntor_terminal::{exit, output};
 
 use crate::handshake::Handshakes;
 use crate::primitives::kem::Kems;

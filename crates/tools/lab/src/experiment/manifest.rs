@@ -4,10 +4,11 @@ use std::process::Command;
 
 use jiff::Timestamp;
 use pqntor_emulator::{Accuracy, preferred_congestion_control};
+use pqntor_launch::Machine;
 
 use super::{Contender, Experiment, Subject};
 use crate::Error;
-use crate::record::{EmulatorError, FORMAT, Host, Manifest, ScenarioRecord, Settings, Versions};
+use crate::record::{EmulatorError, FORMAT, Manifest, ScenarioRecord, Settings, Versions};
 
 pub fn describe(experiment: &Experiment) -> Result<Manifest, Error> {
     let mut builds: Vec<String> = experiment.variants.iter().map(|v| v.build.to_string()).collect();
@@ -27,7 +28,7 @@ pub fn describe(experiment: &Experiment) -> Result<Manifest, Error> {
             bulk_seconds: experiment.bulk_time.map(|time| time.as_secs_f64()),
             no_loss: experiment.no_loss,
         },
-        host: Host::this(),
+        host: Machine::this(),
         versions: Versions {
             pqntor: env!("CARGO_PKG_VERSION").to_owned(),
             tor: needs_tor(experiment).then(|| tor_version(experiment)).transpose()?,

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use pqntor_launch::{self as launch, Controller, Host};
+use pqntor_clients::{self as clients, Controller, Host};
 use pqntor_protocol::Build;
 use pqntor_report::Sample;
 use tokio::time::sleep;
@@ -135,7 +135,7 @@ impl Session {
         let (topo_id, suite) = (self.id.clone(), variant.contender.to_string());
         let mut row = Bulk { topo_id, suite, direction, ..Bulk::default() };
         match self.transfer(variant, time, &mut row).await {
-            Err(Error::Network(error)) => row.error = Some(error.to_string()),
+            Err(Error::Client(error)) => row.error = Some(error.to_string()),
             outcome => outcome?,
         }
         // What was under way when the circuit closed has to drain.
@@ -235,7 +235,7 @@ impl Session {
             loop {
                 sleep(GET_PAUSE).await;
                 if !running.load(Ordering::Relaxed) {
-                    return Ok::<_, launch::Error>(());
+                    return Ok::<_, clients::Error>(());
                 }
                 loaded.push(millis(probe.get(&light, length).await?));
             }

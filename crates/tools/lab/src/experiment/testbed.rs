@@ -5,7 +5,8 @@ use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use pqntor_launch::{self as launch, Host, Network, NodePlan, Origin, Plan, Role};
+use pqntor_clients::{Host, Origin};
+use pqntor_launch::{self as launch, Network, NodePlan, Plan, Role};
 
 use super::{Contender, Experiment};
 use crate::probe::{PATIENCE, Probe};

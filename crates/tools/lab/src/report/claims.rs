@@ -5,10 +5,9 @@ use std::ops::RangeInclusive;
 use pqntor_report::{Column, Confidence, Interval, Page, Sample, Table, Verdict, row};
 
 use super::groups::{self, Arm, Group, Groups};
-use super::method::listed;
-use super::overhead::Overheads;
+use super::overhead::{OVERHEAD_PERCENT, Overheads};
+use super::prose::listed;
 
-pub const OVERHEAD_PERCENT: RangeInclusive<f64> = -0.2..=0.2;
 pub const SUCCESS_PERCENT: RangeInclusive<f64> = 99.0..=100.0;
 const HANDSHAKE_PERCENT: RangeInclusive<f64> = 0.0..=1.0;
 const HOPS: f64 = 3.0;

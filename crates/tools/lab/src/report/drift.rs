@@ -3,7 +3,7 @@
 use pqntor_report::{Axis, Curves, Page, Sample};
 
 use super::groups::{Group, Groups};
-use super::method::listed;
+use super::prose::listed;
 
 /// A half with fewer builds has no quartiles to speak of.
 const FEWEST_IN_HALF: usize = 5;

@@ -4,6 +4,7 @@ use pqntor_report::{Column, Page, Table, row};
 
 use super::drift;
 use super::groups::Groups;
+use super::prose::listed;
 use crate::record::{Manifest, Run, ScenarioRecord, Trial};
 
 pub fn lead(run: &Run, groups: &Groups) -> String {
@@ -170,14 +171,6 @@ fn emulator_errors(scenarios: &[ScenarioRecord]) -> Table {
         ]);
     }
     table
-}
-
-/// "a, b and c".
-pub fn listed(names: &[String]) -> String {
-    match names {
-        [all @ .., last] if !all.is_empty() => format!("{} and {last}", all.join(", ")),
-        _ => names.concat(),
-    }
 }
 
 fn is_early(trial: &Trial) -> bool {

@@ -1,12 +1,14 @@
 //! How much longer than `ntor` each suite takes to build a circuit.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use pqntor_report::{Axis, Column, Confidence, Interval, Mark, Page, Sample, Table, row};
 
-use super::claims::OVERHEAD_PERCENT;
 use super::groups::{self, Group, Groups, is_loss_free};
 
+/// The overhead that the paper claims.
+pub const OVERHEAD_PERCENT: RangeInclusive<f64> = -0.2..=0.2;
 /// The quantile that stands for the tail.
 pub const TAIL: f64 = 0.9;
 /// From here on the slowest build lies beyond the true tail with 97.5% probability.

@@ -1,0 +1,102 @@
+//! The playbook, and the inventory and settings with which Ansible runs it.
+
+use std::collections::BTreeMap;
+
+use pqntor_launch::Role;
+use serde_json::{Value, json};
+
+use super::service::Service;
+use super::{INVENTORY_COPY, folder_of};
+use crate::Inventory;
+use crate::inventory::{Duty, HostEntry};
+
+const SETTINGS: &str = "\
+[defaults]
+inventory = inventory.yml
+interpreter_python = auto_silent
+callback_result_format = yaml
+display_skipped_hosts = false
+
+[ssh_connection]
+pipelining = true
+";
+
+/// The files at the top of the folder.
+pub(super) fn files(inventory: &Inventory) -> [(&'static str, String); 5] {
+    [
+        ("playbook.yml", include_str!("../../templates/playbook.yml").into()),
+        ("service.yml", include_str!("../../templates/service.yml").into()),
+        ("ansible.cfg", SETTINGS.into()),
+        ("inventory.yml", hosts(inventory)),
+        (".gitignore", "hosts/*/keys/\nhosts/*/lock\nrelease/\n".into()),
+    ]
+}
+
+/// Names and values are written as JSON, which YAML never takes for another type.
+fn hosts(inventory: &Inventory) -> String {
+    // The playbook goes in this order, and no relay is healthy before the authority admits it.
+    let mut hosts: Vec<_> = inventory.hosts().iter().collect();
+    hosts.sort_by_key(|host| !host.has(Duty::Authority));
+
+    let origin = inventory.origin().map(|origin| format!("http://{origin}"));
+    let mut text = format!("all:\n  vars:\n    pqntor_origin: {}\n  hosts:\n", json!(origin));
+    for host in &hosts {
+        text += &format!("    {}:\n", json!(host.name()));
+        for (name, value) in variables(inventory, host).iter().filter(|it| !it.1.is_null()) {
+            text += &format!("      {name}: {value}\n");
+        }
+        text += "      pqntor_services:\n";
+        for service in Service::on(host) {
+            text +=
+                &format!("        {}: {}\n", service.name(), describe(inventory, host, service));
+        }
+    }
+    text += "  children:\n";
+    for service in Service::ALL {
+        text += &format!("    pqntor_{}:\n      hosts:\n", service.name());
+        for host in hosts.iter().filter(|host| Service::on(host).any(|it| it == service)) {
+            text += &format!("        {}:\n", json!(host.name()));
+        }
+    }
+    text
+}
+
+fn variables(inventory: &Inventory, host: &HostEntry) -> [(&'static str, Value); 6] {
+    let address = host.ssh_host.as_ref().map_or(host.ip().to_string(), ToString::to_string);
+    let socks = inventory.nodes_on(host).find_map(|node| node.socks);
+    [
+        ("ansible_host", json!(address)),
+        ("ansible_port", json!(host.ssh_port)),
+        ("ansible_user", json!(host.ssh_user.as_ref().or(inventory.file.ssh_user.as_ref()))),
+        ("pqntor_folder", json!(folder_of(host))),
+        ("pqntor_keys", json!(keys(host))),
+        ("pqntor_socks", json!(socks)),
+    ]
+}
+
+/// A host that was once the authority has those keys in its folder still, and does not get them.
+fn keys(host: &HostEntry) -> &'static [&'static str] {
+    match host.relay_role() {
+        Some(Role::Authority) => &["identity", "authority"],
+        Some(_) => &["identity"],
+        None => &[],
+    }
+}
+
+/// Its account, its port, and the folder on the host for each of its files.
+fn describe(inventory: &Inventory, host: &HostEntry, service: Service) -> Value {
+    let mut files = BTreeMap::from([(service.unit_name(), "/etc/systemd/system/")]);
+    let torrc = service.is_node().then(|| service.torrc_name());
+    let copy = service.needs_inventory().then(|| INVENTORY_COPY.to_owned());
+    files.extend(torrc.into_iter().chain(copy).map(|name| (name, "/etc/pqntor/")));
+    for key in keys(host).iter().filter(|_| service == Service::Relay) {
+        files.insert(format!("keys/{key}"), "/var/lib/pqntor-relay/keys/");
+    }
+    let address = service.address(&inventory.file.ports, host);
+    json!({
+        "account": service.account(),
+        "files": files,
+        "ip": address.ip(),
+        "port": address.port(),
+    })
+}
