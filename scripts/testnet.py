@@ -3,6 +3,7 @@
 It runs only where scripts/interop.sh puts it: in a network namespace with nothing but loopback.
 """
 
+import hashlib
 import itertools
 import json
 import os
@@ -15,9 +16,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from stem import SocketError
+from stem import SocketError, StreamStatus
 from stem.connection import AuthenticationFailure
-from stem.control import Controller
+from stem.control import Controller, EventType
+from stem.response.events import StreamEvent
 
 HOST = "127.0.0.1"
 ROLES = ("guard", "middle", "exit")
@@ -71,6 +73,23 @@ def curl(socks: str, *arguments: str | Path) -> str:
     return run("curl", *options, *arguments)
 
 
+def pattern(length: int) -> bytes:
+    """What the origin server sends, worked out from its description."""
+    digests = (hashlib.sha256(n.to_bytes(4, "big")).digest() for n in range(8192))
+    block = b"".join(digests)[:262_139]
+    return (block * (length // len(block) + 1))[:length]
+
+
+def exchange(socks: str, origin: str, length: int, scratch_file: Path) -> None:
+    """Moves this many bytes in each direction, and checks both digests."""
+    digest = hashlib.sha256(pattern(length)).hexdigest()
+    curl(socks, f"{origin}/bytes/{length}", "-o", scratch_file)
+    if hashlib.sha256(scratch_file.read_bytes()).hexdigest() != digest:
+        raise AssertionError("the download arrived changed")
+    if curl(socks, "--data-binary", f"@{scratch_file}", f"{origin}/sha256") != digest:
+        raise AssertionError("the upload arrived changed")
+
+
 def wait_until(what: str, ready: Callable[[], object], seconds: float = 120) -> None:
     deadline = time.monotonic() + seconds
     while not ready():
@@ -91,6 +110,25 @@ def connect(address: str) -> Controller:
 
 
 @contextmanager
+def streams_on(controller: Controller, circuit: str) -> Iterator[list[StreamEvent]]:
+    """Attaches new streams to the circuit, and collects their events."""
+    events = []
+
+    def attach(event: StreamEvent) -> None:
+        events.append(event)
+        if event.status == StreamStatus.NEW and event.purpose == "USER":
+            controller.attach_stream(event.id, circuit)
+
+    controller.add_event_listener(attach, EventType.STREAM)
+    controller.set_conf("__LeaveStreamsUnattached", "1")
+    try:
+        yield events
+    finally:
+        controller.reset_conf("__LeaveStreamsUnattached")
+        controller.remove_event_listener(attach)
+
+
+@contextmanager
 def process(argv: Sequence[str | Path], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         raise RuntimeError("this can reach more than loopback; run it through scripts/interop.sh")
@@ -107,10 +145,11 @@ def process(argv: Sequence[str | Path], **options: Any) -> Iterator[subprocess.P
 
 
 @contextmanager
-def up(*flags: str | Path) -> Iterator[dict[str, Any]]:
+def up(*flags: str | Path, binary: str | Path | None = None) -> Iterator[dict[str, Any]]:
     """Runs `pqntor up` on free ports, and gives what it prints."""
     ports = ("--socks", "0", "--control", "0", "--origin", "0")
-    with process([pqntor(), "up", "--json", *ports, *flags], stdout=subprocess.PIPE) as child:
+    argv = [binary or pqntor(), "up", "--json", *ports, *flags]
+    with process(argv, stdout=subprocess.PIPE) as child:
         if not (line := child.stdout and child.stdout.readline()):
             raise RuntimeError(f"pqntor up exited {child.wait()}")
         yield json.loads(line)

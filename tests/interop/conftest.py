@@ -1,16 +1,13 @@
 """Two networks that mix stock tor with pqntor: one under our authority, one under stock ones."""
 
-import hashlib
 import itertools
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from stem import StreamStatus
-from stem.control import EventType
 
-from testnet import ROLES, Node, curl, start_stock_network, up
+from testnet import ROLES, Node, exchange, start_stock_network, up
 
 _numbers = itertools.count()
 
@@ -37,37 +34,7 @@ class Network:
 
     def exchange(self, socks, length):
         """Moves this many bytes in each direction, and checks both digests."""
-        file = self.root / "payload"
-        curl(socks, f"{self.origin}/bytes/{length}", "-o", file)
-        digest = hashlib.sha256(pattern(length)).hexdigest()
-        assert hashlib.sha256(file.read_bytes()).hexdigest() == digest
-        assert curl(socks, "--data-binary", f"@{file}", f"{self.origin}/sha256") == digest
-
-
-def pattern(length):
-    """What the origin server sends, worked out from its description."""
-    digests = (hashlib.sha256(n.to_bytes(4, "big")).digest() for n in range(8192))
-    block = b"".join(digests)[:262_139]
-    return (block * (length // len(block) + 1))[:length]
-
-
-@contextmanager
-def streams_on(controller, circuit):
-    """Attaches new streams to the circuit, and collects their events."""
-    events = []
-
-    def attach(event):
-        events.append(event)
-        if event.status == StreamStatus.NEW and event.purpose == "USER":
-            controller.attach_stream(event.id, circuit)
-
-    controller.add_event_listener(attach, EventType.STREAM)
-    controller.set_conf("__LeaveStreamsUnattached", "1")
-    try:
-        yield events
-    finally:
-        controller.reset_conf("__LeaveStreamsUnattached")
-        controller.remove_event_listener(attach)
+        exchange(socks, self.origin, length, self.root / "payload")
 
 
 def stock_relays(root):

@@ -12,8 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import pattern
-from testnet import curl, pqntor, process, run, up, wait_until
+from testnet import curl, pattern, pqntor, process, run, up, wait_until
 
 SHARED = Path(os.environ.get("PQNTOR_SHARED", Path(__file__).parents[3] / "shared"))
 PAPER = SHARED / "papers" / "berger-pq-migration-of-tor.txt"

@@ -7,8 +7,7 @@ import pytest
 from stem import Flag
 from stem.control import EventType
 
-from conftest import streams_on
-from testnet import HOST, ROLES, Node, curl, pqntor, run, up, wait_until
+from testnet import HOST, ROLES, Node, curl, pqntor, run, streams_on, up, wait_until
 
 
 def status(node):

@@ -5,9 +5,8 @@ import json
 
 import pytest
 
-from conftest import streams_on
 from stock_log import warnings_about_us
-from testnet import ROLES
+from testnet import ROLES, streams_on
 
 TEN_MB = 10_000_000
 PATHS = [

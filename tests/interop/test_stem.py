@@ -14,8 +14,7 @@ import stem.socket
 from stem.control import EventType, Listener
 
 import berger
-from conftest import streams_on
-from testnet import Node, connect, curl, pqntor, run, up, wait_until
+from testnet import Node, connect, curl, pqntor, run, streams_on, up, wait_until
 
 PATH = ["guard", "middle", "exit"]
 

@@ -15,12 +15,30 @@ from testnet import AUTHORITY_LINES, HOST, Node, wait_until
     [
         "[warn] {NET} We just marked ourself as down. Are your external addresses reachable?",
         "[warn] {DIR} Unable to store signatures posted by 127.0.0.1:40000: Mismatched digest.",
+        "[warn] {DIR} Failed to post consensus vote upload to 127.0.0.1:10003.",
+        '[warn] {DIRSERV} Rejected vote from 127.0.0.1:40000 ("Bad valid-after time").',
+        "[warn] {DIR} Not enough info to publish pending microdesc consensus",
     ],
 )
 def test_only_an_authority_is_excused_its_races(line):
     assert [is_about_us(role, line) for role in ("authority", "exit", "client")] == [
         False, True, True,
     ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "[warn] {DIRSERV} Request too large from 127.0.0.1:40000 to DirPort. Closing.",
+        "[warn] {DIR} We generated a microdescriptor we couldn't parse.",
+        "[warn] {DIR} Couldn't parse ns consensus we generated!",
+        '[warn] {DIRSERV} Rejected vote from 127.0.0.1:40000 ("Unable to parse vote").',
+        "[warn] {GENERAL} Couldn't parse a line: We just marked ourself as down",
+        "[err] {NET} Words that no release of tor has used yet",
+    ],
+)
+def test_a_line_that_is_not_named_counts_in_any_domain(line):
+    assert is_about_us("authority", line)
 
 
 def test_a_faulty_cell_and_a_faulty_descriptor_are_caught_at_an_authority(tmp_path):
