@@ -15,8 +15,8 @@ use crate::subject::Target;
 /// A scrape takes two round trips, which through a geostationary satellite is 1.2 s.
 const PATIENCE: Duration = Duration::from_secs(2);
 const MAX_BYTES: usize = 4 << 20;
-/// Twice what a relay with every link that it allows would send. Many short lines could otherwise
-/// take far more memory than [`MAX_BYTES`].
+/// More than a node's lines can fit into [`MAX_BYTES`]. Without this limit, a stranger's short
+/// lines would take many times their size in memory.
 const MAX_SERIES: usize = 50_000;
 
 /// The value of every series, by its metric's name and then by its labels.
