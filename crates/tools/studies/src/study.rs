@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Context;
-use pqntor_lab::record::Host;
+use pqntor_launch::Machine;
 use pqntor_report::{File, Page, Table};
 use serde::Serialize;
 
@@ -29,7 +29,7 @@ pub trait Study: Serialize {
 /// What the figures of a run depend on.
 #[derive(Serialize)]
 pub struct Setting {
-    host: Host,
+    host: Machine,
     version: &'static str,
     /// The instructions that the router's ML-KEM uses.
     backend: &'static str,
@@ -48,11 +48,11 @@ pub struct Record<'a, T> {
 impl Setting {
     pub fn new(effort: Effort) -> Self {
         let (version, backend) = (env!("CARGO_PKG_VERSION"), pqntor_handshake::backend());
-        Self { host: Host::this(), version, backend, quick: effort == Effort::Quick }
+        Self { host: Machine::this(), version, backend, quick: effort == Effort::Quick }
     }
 
     pub fn page(&self, title: &str) -> Page {
-        let Self { host: Host { cpu, cores, arch, kernel }, version, backend, quick } = self;
+        let Self { host: Machine { cpu, cores, arch, kernel }, version, backend, quick } = self;
         let lead = format!(
             "Measured on {cpu} ({arch}, {backend}, {cores} cores, Linux {kernel}) by \
              pqntor-studies {version}. Only columns marked “paper” hold published figures."
