@@ -12,9 +12,6 @@ cd "$(dirname "$0")/.."
 # shellcheck source=scripts/toolchain.sh
 source scripts/toolchain.sh
 target=aarch64-unknown-linux-gnu
-libgcc=$(dirname "$(aarch64-conda-linux-gnu-gcc -print-file-name=libgcc_s.so.1)")
-export QEMU_LD_PREFIX=$toolchain/aarch64-conda-linux-gnu/sysroot
-export QEMU_SET_ENV=LD_LIBRARY_PATH=$libgcc
 # The smallest ARMv8.0 core that boards have, so that a later instruction would show.
 export QEMU_CPU=cortex-a53
 
@@ -85,8 +82,8 @@ if [[ ${1-} == --inside ]]; then
     fetch_through_three_hops "$2" "$3"
     exit
 fi
-command -v qemu-aarch64 >/dev/null ||
-    apt-get -qq -o DPkg::Lock::Timeout=300 install -y --no-install-recommends qemu-user >/dev/null
+has qemu-aarch64 || apt_install qemu-user
+if can_use_conda; then use_conda_toolchain; else use_debian_toolchain; fi
 if [[ -z ${1-} ]]; then
     build_and_check_vectors
     binary=$CARGO_TARGET_DIR/$target/debug/pqntor

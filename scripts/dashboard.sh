@@ -7,19 +7,22 @@
 # PQNTOR names the binary to test; without it a release build is made.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+# shellcheck source=scripts/needs.sh
+source scripts/needs.sh
 tools=$PWD/target/dashboard
 mkdir -p "$tools"
 export PATH=$PWD/tests/dashboard/node_modules/.bin:$tools/usr/bin:$PATH:/usr/sbin
 
-if ! command -v chromium >/dev/null; then
-    apt-get -qq install --yes --no-install-recommends chromium fonts-inter >/dev/null
-fi
-if ! command -v promtool >/dev/null; then
-    # Unpacked, not installed: installing it starts a server.
-    (cd "$tools" && apt-get -qq download prometheus && dpkg -x prometheus_*.deb . && rm ./*.deb)
-fi
+has chromium || apt_install chromium fonts-inter
+has promtool || apt_unpack "$tools" prometheus
+has npm || apt_install npm
 if [[ tests/dashboard/package-lock.json -nt tests/dashboard/node_modules/.package-lock.json ]]; then
     npm ci --prefix tests/dashboard --ignore-scripts --no-audit --no-fund
+fi
+# Playwright needs Node 20, and Debian 12 has 18. Its package for Python comes with a newer one.
+if (($(node --print 'parseInt(process.versions.node)') < 20)); then
+    python_tools "$tools/python" 'playwright==1.*'
+    PATH=$(echo "$tools"/python/lib/python3*/site-packages/playwright/driver):$PATH
 fi
 
 tsc --project tests/dashboard

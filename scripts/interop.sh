@@ -8,29 +8,28 @@
 # PQNTOR names the binary to test; without it a release build is made.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+# shellcheck source=scripts/needs.sh
+source scripts/needs.sh
 tools=$PWD/target/interop
 
 # The packages are unpacked, not installed: installing tor starts a service that dials the
 # public network.
-fetch_tools() (
+fetch_tools() {
+    local libevent
     rm -rf "$tools"
-    mkdir -p "$tools/debs"
-    cd "$tools/debs"
-    libevent=$(apt-cache depends tor | awk '/Depends: libevent/ { print $2; exit }')
-    apt-get -qq download tor python3-stem "$libevent"
-    for deb in *.deb; do dpkg -x "$deb" "$tools"; done
+    apt_unpack "$tools" tor python3-stem
+    libevent=$(apt-cache depends tor | awk '/Depends: libevent/ && !found++ { print $2 }')
+    apt_unpack "$tools" "$libevent"
+    if ! apt-cache show --no-all-versions tor | grep '^Version: 0\.4\.9\.' >/dev/null; then
+        echo "error: apt offers no tor 0.4.9; run apt-get update on Debian 12 or later" >&2
+        exit 1
+    fi
     python3 -m pip install --quiet --target "$tools/python" pytest
     touch "$tools/complete"
-)
+}
 
 if [[ ${1-} != --inside ]]; then
-    if [[ ! -e $tools/complete ]]; then
-        if ! apt-cache show tor 2>/dev/null | grep '^Version: 0\.4\.9\.' >/dev/null; then
-            echo "error: apt offers no tor 0.4.9; run apt-get update on Debian 12 or later" >&2
-            exit 1
-        fi
-        fetch_tools
-    fi
+    [[ -e $tools/complete ]] || fetch_tools
     if [[ -z ${PQNTOR-} ]]; then
         cargo build --release --locked --bin pqntor
         export PQNTOR=${CARGO_TARGET_DIR:-target}/release/pqntor

@@ -52,6 +52,7 @@ done
 
 # shellcheck source=scripts/toolchain.sh
 source scripts/toolchain.sh
+use_conda_toolchain
 # The builder's own flags may name its processor, and its paths are nobody's business.
 export RUSTFLAGS="--remap-path-prefix=$HOME=~" CARGO_PROFILE_RELEASE_STRIP=symbols
 for wanted; do

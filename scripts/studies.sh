@@ -10,14 +10,12 @@ set -euo pipefail
 shopt -s inherit_errexit
 root=$(cd "$(dirname "$0")/.." && pwd)
 target=$(realpath -m "${CARGO_TARGET_DIR:-$root/target}")
+# shellcheck source=scripts/needs.sh
+source "$root/scripts/needs.sh"
 
 fail() {
     echo "error: $*" >&2
     exit 1
-}
-
-has() {
-    command -v "$1" >/dev/null
 }
 
 has_libclang() {
@@ -27,21 +25,15 @@ has_libclang() {
 }
 
 install_tools() {
-    local missing=() as_root=()
+    local missing=()
     has cargo || fail "cargo is missing: install Rust 1.94 or later from https://rustup.rs"
     { has cc && has make; } || missing+=(build-essential)
     has cmake || missing+=(cmake)
     has_libclang || missing+=(libclang-dev)
-    ((${#missing[@]} > 0)) || return 0
-    has apt-get || fail "install your system's equivalent of: ${missing[*]}"
-    ((EUID == 0)) || as_root=(sudo)
-    local apt=("${as_root[@]}" apt-get -qq -o DPkg::Lock::Timeout=300)
-    echo "installing ${missing[*]}" >&2
-    "${apt[@]}" update >&2
-    "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >&2
+    ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
 }
 
-# Names an OpenSSL with ML-KEM and ML-DSA: $OPENSSL, the system's, or else conda-forge's.
+# Names an OpenSSL with ML-KEM and ML-DSA: $OPENSSL, the system's, conda-forge's, or one built here.
 find_openssl() {
     local prefix=$target/openssl candidate
     for candidate in "${OPENSSL:-openssl}" "$prefix/bin/openssl"; do
@@ -50,11 +42,31 @@ find_openssl() {
             return
         fi
     done
-    has micromamba || fail "the tests need OpenSSL 3.5 or later: set OPENSSL, or install micromamba"
-    micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
-        'openssl>=3.5' >&2
+    if has micromamba; then
+        micromamba create --quiet --yes --prefix "$prefix" --override-channels \
+            --channel conda-forge 'openssl>=3.5' >&2
+    else
+        build_openssl "$prefix" >&2
+    fi
     echo "$prefix/bin/openssl"
 }
+
+# Debian 12 has OpenSSL 3.0, but the crate openssl-src holds the source of 3.5.
+build_openssl() (
+    has perl || apt_install perl
+    scratch=$(mktemp -d)
+    trap 'rm -r "$scratch"' EXIT
+    cd "$scratch"
+    cargo init --quiet --lib --vcs none --name source
+    cargo add --quiet 'openssl-src@~300.5'
+    cargo vendor --quiet >/dev/null
+    cd vendor/openssl-src/openssl
+    perl Configure --prefix="$1" --openssldir="$1" -O0 no-docs no-legacy no-module no-shared no-tests
+    make --silent --jobs "$(nproc)" build_generated
+    make --silent --jobs "$(nproc)" apps/openssl
+    install -D --mode 644 apps/openssl.cnf "$1/openssl.cnf"
+    install -D apps/openssl "$1/bin/openssl"
+)
 
 cargo_here() {
     cargo "$@" --locked --manifest-path "$root/Cargo.toml"

@@ -1,32 +1,31 @@
 #!/usr/bin/env bash
-# Installs what the tests need, and runs them. Needs Debian 12 or later, Rust, micromamba and root.
+# Fetches what the tests need, and runs them. Needs Debian 12 or later, Rust, and root or sudo.
 #
 #   scripts/test.sh [STAGE...]     the usual stages unless some are named; docs/testing.md lists them
 #
-# Each stage's output goes to target/logs, and is shown if it fails.
-# shellcheck disable=SC2317 # the stages are called by name
+# Each stage's output goes to target/logs, and is shown if it fails. A stage that cannot run on this
+# machine is left out, with the reason; under PQNTOR_EVERY_STAGE=1 it fails.
+# shellcheck disable=SC2317,SC2329 # the stages are called by name
 set -euo pipefail
 cd "$(dirname "$0")/.."
+# shellcheck source=scripts/needs.sh
+source scripts/needs.sh
 export PQNTOR=$PWD/target/release/pqntor PQNTOR_SHARED=${PQNTOR_SHARED:-$PWD/../shared}
 export PATH=$PATH:/usr/sbin CARGO_INCREMENTAL=0
 unset CARGO_TARGET_DIR
 
 # Those in one lane run in turn. The first lane mostly waits for networks, and the second compiles.
-networks=(rust interop dashboard deploy package)
+networks=(rust interop compat dashboard deploy package)
 compilers=(arm64)
 # These take minutes of both cores, so they run only when named.
 named=(gibibyte models)
 
 install_tools() {
-    apt-get -qq update
-    DEBIAN_FRONTEND=noninteractive apt-get -qq install --yes --no-install-recommends \
-        build-essential chromium cmake curl fonts-inter iproute2 libclang-dev openssh-client \
-        python3-pip python3-venv qemu-user shellcheck systemd
-    command -v npm || apt-get -qq install --yes --no-install-recommends npm
-    if ! command -v micromamba; then
-        echo "error: the ARM64 compilers and OpenSSL 3.5 come from conda-forge; install micromamba" >&2
-        return 1
-    fi
+    has cargo || cannot_run "cargo is missing: install Rust from https://rustup.rs"
+    apt_install build-essential ca-certificates chromium cmake curl fonts-inter git iproute2 \
+        libclang-dev openssh-client openssl perl procps python3-pip python3-venv qemu-user \
+        shellcheck systemd
+    has npm || apt_install npm
     cargo fetch --locked
 }
 
@@ -37,7 +36,7 @@ release() {
 rust() {
     local skipped=(--skip gibibyte)
     if [[ ! -d $PQNTOR_SHARED/data ]]; then
-        echo "warning: no $PQNTOR_SHARED/data, so the tests on outside data are skipped" >&3
+        echo "the tests named outside_data: there is no $PQNTOR_SHARED/data" >>"$results/left-out"
         skipped+=(--skip outside_data)
     fi
     OPENSSL=$(scripts/studies.sh tools)
@@ -47,6 +46,7 @@ rust() {
 
 gibibyte() { cargo test --locked --workspace --test network -- --ignored --nocapture gibibyte; }
 interop() { scripts/interop.sh; }
+compat() { scripts/compat.sh; }
 dashboard() { scripts/dashboard.sh; }
 deploy() { scripts/deploy-test.sh; }
 models() { scripts/check-models.sh; }
@@ -59,51 +59,98 @@ package() {
     target/installed/bin/pqntor bench handshake --iterations 1
 }
 
-# Runs the stages in turn, and fails if any did.
-lane() {
-    local stage status failed=0
-    for stage; do
-        SECONDS=0
-        set +e
-        (
-            set -e
-            "$stage"
-        ) 3>&2 >"target/logs/$stage.log" 2>&1 </dev/null
-        status=$?
+# Runs one stage, says how it went, and leaves its exit status in $status.
+run_stage() {
+    local stage=$1 log=target/logs/$1.log
+    SECONDS=0
+    set +e
+    (
         set -e
-        if ((status == 0)); then
-            echo "ok      $stage (${SECONDS} s)"
-        else
-            tail -n 150 "target/logs/$stage.log"
-            echo "FAILED  $stage (${SECONDS} s); see target/logs/$stage.log"
-            failed=1
-        fi
-    done
-    return "$failed"
+        "$stage"
+    ) >"$log" 2>&1 </dev/null
+    status=$?
+    set -e
+    if ((status == 0)); then
+        echo "ok      $stage (${SECONDS} s)"
+    elif ((status == 77)) && [[ -z ${PQNTOR_EVERY_STAGE-} ]]; then
+        echo "$stage: $(sed -n 's/^error: //p' "$log" | tail -n 1)" | tee -a "$results/left-out" |
+            sed 's/^/skipped /'
+    else
+        tail -n 150 "$log"
+        echo "FAILED  $stage (${SECONDS} s); see $log"
+        status=1
+    fi
 }
 
+lane() {
+    local stage
+    for stage; do
+        run_stage "$stage"
+        ((status == 77)) || count_tests "$status" <"target/logs/$stage.log" >>"$results/counts"
+    done
+}
+
+# Prints how many tests passed and failed, by the closing lines of cargo, pytest and node. A stage
+# with no such line counts as one test, and so does a failure outside its tests.
+count_tests() {
+    awk -v status="$1" '
+        /^test result: / || /^=+ .* in [0-9.]+s.* =+$/ {
+            for (i = 2; i <= NF; i++) {
+                if ($i ~ /^passed/) passed += $(i - 1)
+                if ($i ~ /^(failed|error)/) failed += $(i - 1)
+            }
+        }
+        NF == 3 && $1 == "ℹ" && $2 == "pass" { passed += $3 }
+        NF == 3 && $1 == "ℹ" && $2 == "fail" { failed += $3 }
+        END { print (passed || status ? passed + 0 : 1), (status ? (failed ? failed : 1) : 0) }'
+}
+
+# Asks for the password now, and keeps it good for the deploy stage, which comes much later.
+keep_sudo() {
+    sudo --non-interactive true 2>/dev/null || sudo --validate
+    while sleep 60 && kill -0 $$ && sudo --non-interactive true; do :; done &>/dev/null &
+}
+
+stages=(all lint "${networks[@]}" "${compilers[@]}" "${named[@]}")
 for stage; do
-    if [[ " all lint ${networks[*]} ${compilers[*]} ${named[*]} " != *" $stage "* ]]; then
-        echo "error: no stage $stage; there are: all lint ${networks[*]} ${compilers[*]} ${named[*]}" >&2
+    if [[ " ${stages[*]} " != *" $stage "* ]]; then
+        echo "error: no stage $stage; there are: ${stages[*]}" >&2
         exit 2
     fi
 done
+if ((EUID == 0)) && [[ -n ${SUDO_USER-} && ! -O . ]]; then
+    echo "error: run this without sudo, or root will own target/; it calls sudo where it must" >&2
+    exit 2
+fi
+if ((EUID != 0)) && has sudo && [[ " ${*:-all} " =~ \ (all|deploy)\  ]]; then keep_sudo; fi
+
 mkdir -p target/logs
-lane install_tools
-lane release
-if (($# > 0)) && [[ $1 != all ]]; then
+results=$(mktemp -d)
+trap 'rm -r "$results"' EXIT
+touch "$results/counts" "$results/left-out"
+for step in install_tools release; do
+    PQNTOR_EVERY_STAGE=1 run_stage "$step"
+    if ((status != 0)); then
+        echo "0 passed, 1 failed"
+        exit 1
+    fi
+done
+
+if (($# > 0)) && [[ " $* " != *" all "* ]]; then
     lane "$@"
-    exit
+else
+    for stage; do
+        [[ " all ${networks[*]} ${compilers[*]} " == *" $stage "* ]] || compilers+=("$stage")
+    done
+    (
+        renice 15 "$BASHPID" >/dev/null || true
+        lane "${compilers[@]}"
+    ) &
+    second=$!
+    lane "${networks[@]}"
+    wait "$second"
 fi
 
-(
-    renice 15 "$BASHPID" >/dev/null
-    lane "${compilers[@]}" "${@:2}"
-) &
-second=$!
-lane "${networks[@]}" &
-first=$!
-status=0
-wait "$first" || status=1
-wait "$second" || status=1
-exit "$status"
+sed 's/^/left out: /' "$results/left-out"
+awk '{ passed += $1; failed += $2 }
+    END { printf "%d passed, %d failed\n", passed, failed; exit failed > 0 }' "$results/counts"
