@@ -35,6 +35,7 @@ FLOORS = {
         ["deploy", "doctor"],
         ["launch"],
         ["clients"],
+        ["terminal"],
         ["sim"],
     ],
     "router": [
