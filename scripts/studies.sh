@@ -64,8 +64,10 @@ build_openssl() (
     perl Configure --prefix="$1" --openssldir="$1" -O0 no-docs no-legacy no-module no-shared no-tests
     make --silent --jobs "$(nproc)" build_generated
     make --silent --jobs "$(nproc)" apps/openssl
-    install -D --mode 644 apps/openssl.cnf "$1/openssl.cnf"
     install -D apps/openssl "$1/bin/openssl"
+    # The crate lacks the usual configuration, of which `openssl req -x509` needs this much.
+    printf '%s\n' '[req]' 'x509_extensions = ca' '[ca]' 'basicConstraints = critical,CA:true' \
+        >"$1/openssl.cnf"
 )
 
 cargo_here() {
