@@ -7,7 +7,7 @@ use std::time::Instant;
 use pqntor_cell::{BODY_LEN, Cell, Cipher, Command, Format, Message, Party, Reader, RelayCommand};
 use pqntor_handshake::fast;
 use pqntor_identity::{Ed25519Id, RsaId};
-use pqntor_protocol::circuit::{Answerer, Circuit, Side};
+use pqntor_protocol::circuit::{Answerer, RelayCircuit, RelayEvent, Side};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
@@ -20,9 +20,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         allow_unauthenticated: false,
         admit: &|_, _| false,
     };
-    let ((state, request), mut relay) = (fast::client_create(rng), Circuit::relay(1, rng));
-    relay.accept(answerer.answer(Command::CREATE_FAST, &request, rng).unwrap()).unwrap();
-    let (created, mut keys) = (relay.take_output(Side::Near), [0; Cipher::MAX_KEY_LEN]);
+    let ((state, request), mut relay) = (fast::client_create(rng), RelayCircuit::new(1, rng));
+    relay.accept(answerer.answer(Command::CREATE_FAST, &request, rng).unwrap(), Instant::now()).unwrap();
+    let (created, mut keys) = (relay.take_output(Side::Inward), [0; Cipher::MAX_KEY_LEN]);
     fast::client_finish(state, Cell::parse(&created).unwrap().0.body).unwrap().fill(&mut keys);
     let mut layer = Cipher::Tor1.layer(Party::Client, &keys);
 
@@ -37,11 +37,14 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         );
         layer.seal(carrier, &mut body);
         let cell = Cell { circuit: 1, command: carrier, body: &body };
-        if relay.receive(Side::Near, cell, Instant::now()).is_err() {
+        if relay.receive(Side::Inward, cell, Instant::now()).is_err() {
             break;
         }
-        relay.attach(2);
+        if matches!(relay.next_event(), Some(RelayEvent::Extend(_))) {
+relay.attach(2).unwrap();
+}
     }
-    relay.discard();
-    assert_eq!(relay.buffered(), 0);
+    relay.close();
+relay.endpoint().discard();
+    assert_eq!(relay.endpoint().buffered(), 0);
 });

@@ -3,15 +3,15 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../crates/router/node/src/control/wire.rs"]
+#[path = "../../crates/router/control/src/wire.rs"]
 mod wire;
 
-use pqntor_node::config;
+use pqntor_torrc::{quote, unquote};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let _ = (wire::pairs(text), wire::secret(text));
     assert_eq!(
-        config::unquote(&config::quote(text)).map_or(text.into(), |(bytes, _)| bytes),
+        unquote(&quote(text)).map_or(text.into(), |(bytes, _)| bytes),
         text.as_bytes()
     );
 });

@@ -5,6 +5,6 @@
 libfuzzer_sys::fuzz_target!(|text: &str| {
     // The fuzzer should not wander into other files.
     if !text.contains('%') {
-        let _ = pqntor_node::config::Config::parse(text);
+        let _ = pqntor_torrc::Config::parse(text);
     }
 });

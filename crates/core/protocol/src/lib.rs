@@ -21,3 +21,10 @@ pub mod stream;
 
 pub use fault::{Fault, Misbehaviour, Misuse, Owed};
 pub use hop::{Carriage, Hop};
+
+/// An `Instant` has no constant. The tests use only differences from this one.
+#[cfg(test)]
+#[expect(clippy::disallowed_methods)]
+fn epoch() -> std::time::Instant {
+    std::time::Instant::now()
+}

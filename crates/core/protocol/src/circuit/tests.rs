@@ -24,7 +24,7 @@ use super::*;
 use crate::onion::Onion;
 use crate::replay::ReplaySet;
 use crate::stream::*;
-use crate::{Carriage, Hop, Misbehaviour, Misuse, Owed};
+use crate::{Carriage, Hop, Misbehaviour, Misuse, Owed, epoch};
 
 /// What the directory says of a relay. Our own machine plays the stock ones.
 #[derive(Clone, Copy, PartialEq)]
@@ -225,12 +225,6 @@ impl Member {
         };
         answerer.answer(cell.command, cell.body, &mut self.rng())
     }
-}
-
-/// An `Instant` has no constant. The tests use only differences from this one.
-#[allow(clippy::disallowed_methods)]
-pub(crate) fn epoch() -> Instant {
-    Instant::now() + Duration::from_secs(3600)
 }
 
 fn cx() -> Context<'static> {

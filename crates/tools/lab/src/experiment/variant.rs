@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use pqntor_handshake::Suite;
-use pqntor_protocol::Build;
+use pqntor_paths::Build;
 
 use crate::Error;
 
