@@ -4,11 +4,11 @@ use std::net::IpAddr;
 
 use crate::{Malformed, Reader};
 
-/// Tor rounds lifetimes to one of two values, so that they say nothing of an exit's cache.
-const TTL: [u8; 4] = 300_u32.to_be_bytes();
 const IPV6_OK: u32 = 1;
 const IPV4_NOT_OK: u32 = 2;
 const IPV6_PREFERRED: u32 = 4;
+/// With this many IPv6 addresses, a RESOLVED still fits into a cell.
+const MAX_RESOLVED_ADDRESSES: usize = 16;
 
 /// The longest host name, in bytes.
 pub const MAX_HOST_LEN: usize = 255;
@@ -22,6 +22,36 @@ pub struct Begin {
     pub ipv4: bool,
     pub ipv6: bool,
     pub prefer_ipv6: bool,
+}
+
+/// For how long a client may remember what a name stands for.
+///
+/// The exact figure would tell when a resolver cached the name, and so when somebody else last
+/// visited it. Tor therefore tells only which of two classes it is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ttl {
+    /// Five minutes.
+    Short = 300,
+    /// An hour.
+    Long = 3600,
+}
+
+/// What an exit took the host of a BEGIN to mean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HostAddress {
+    pub address: IpAddr,
+    pub ttl: Ttl,
+}
+
+/// An exit's answer to a RESOLVE.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Resolved {
+    Addresses(Vec<IpAddr>, Ttl),
+    /// The name of an address.
+    Name(String, Ttl),
+    /// Asking again may help.
+    TransientError,
+    PermanentError,
 }
 
 /// Why a stream ended.
@@ -73,30 +103,54 @@ impl Begin {
     }
 }
 
-/// The data of CONNECTED.
-pub fn encode_connected(address: IpAddr) -> Vec<u8> {
-    match address {
-        IpAddr::V4(address) => [address.octets(), TTL].concat(),
-        IpAddr::V6(address) => [&[0, 0, 0, 0, 6], &address.octets()[..], &TTL].concat(),
+impl Ttl {
+    /// The class of a DNS record that is good for so many seconds.
+    pub fn clipped(seconds: u32) -> Self {
+        if seconds < Self::Short as u32 { Self::Short } else { Self::Long }
+    }
+
+    fn encode(self) -> [u8; 4] {
+        (self as u32).to_be_bytes()
+    }
+}
+
+impl HostAddress {
+    /// The data of CONNECTED.
+    pub fn encode_connected(self) -> Vec<u8> {
+        // The address 0.0.0.0 announces one of another type.
+        let prefix: &[u8] = if self.address.is_ipv4() { &[] } else { &[0, 0, 0, 0, 6] };
+        [prefix, &octets(self.address), &self.ttl.encode()].concat()
+    }
+
+    /// The data of an END that says that the exit policy refuses this address. A stock client takes
+    /// the reason alone to mean that the relay refuses every address.
+    pub fn encode_refused(self) -> Vec<u8> {
+        [&[EndReason::EXITPOLICY.0][..], &octets(self.address), &self.ttl.encode()].concat()
+    }
+}
+
+impl Resolved {
+    /// The data of RESOLVED. An answer that the format can't hold becomes an error.
+    pub fn encode(&self) -> Vec<u8> {
+        let answer = |kind: u8, value: &[u8], ttl: Ttl| {
+            [&[kind, value.len() as u8], value, &ttl.encode()].concat()
+        };
+        let error = |kind| answer(kind, b"Error resolving hostname", Ttl::Short);
+        match self {
+            Self::Addresses(addresses, ttl) if !addresses.is_empty() => (addresses.iter())
+                .take(MAX_RESOLVED_ADDRESSES)
+                .flat_map(|it| answer(if it.is_ipv4() { 4 } else { 6 }, &octets(*it), *ttl))
+                .collect(),
+            Self::Name(name, ttl) if name.len() <= MAX_HOST_LEN => answer(0, name.as_bytes(), *ttl),
+            Self::TransientError => error(0xf0),
+            _ => error(0xf1),
+        }
     }
 }
 
 /// The name in a RESOLVE.
 pub fn parse_resolve(data: &[u8]) -> Result<&str, Malformed> {
     text(data).map(|(name, _)| name).ok_or(Malformed("RESOLVE"))
-}
-
-/// The data of RESOLVED: the first addresses, or an error if there are none.
-pub fn encode_resolved(addresses: &[IpAddr]) -> Vec<u8> {
-    let answer = |kind: u8, value: &[u8]| [&[kind, value.len() as u8], value, &TTL].concat();
-    if addresses.is_empty() {
-        return answer(0xf1, b"Error resolving hostname");
-    }
-    let answers = addresses.iter().take(16).flat_map(|address| match address {
-        IpAddr::V4(address) => answer(4, &address.octets()),
-        IpAddr::V6(address) => answer(6, &address.octets()),
-    });
-    answers.collect()
 }
 
 /// The addresses in a RESOLVED.
@@ -115,8 +169,49 @@ pub fn parse_resolved(data: &[u8]) -> Result<Vec<IpAddr>, Malformed> {
     Ok(addresses)
 }
 
+fn octets(address: IpAddr) -> Vec<u8> {
+    match address {
+        IpAddr::V4(address) => address.octets().into(),
+        IpAddr::V6(address) => address.octets().into(),
+    }
+}
+
 /// The text before the first zero byte, and what follows that byte.
 fn text(data: &[u8]) -> Option<(&str, &[u8])> {
     let text = std::ffi::CStr::from_bytes_until_nul(data).ok()?.to_str().ok()?;
     Some((text, &data[text.len() + 1..]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ttl_shows_only_its_class() {
+        let sent = [0, 299, 300, 86_400].map(|seconds| Ttl::clipped(seconds).encode());
+        assert_eq!(sent.map(u32::from_be_bytes), [300, 300, 3600, 3600]);
+    }
+
+    #[test]
+    fn connected_and_a_refusal_carry_the_address_and_its_ttl() {
+        let v4 = HostAddress { address: [192, 0, 2, 1].into(), ttl: Ttl::Short };
+        assert_eq!(v4.encode_connected(), [192, 0, 2, 1, 0, 0, 1, 44]);
+        assert_eq!(v4.encode_refused(), [4, 192, 0, 2, 1, 0, 0, 1, 44]);
+        let v6 = HostAddress { address: [9_u8; 16].into(), ttl: Ttl::Long };
+        let tail = [&[9; 16][..], &[0, 0, 14, 16]].concat();
+        assert_eq!(v6.encode_connected(), [&[0, 0, 0, 0, 6], &tail[..]].concat());
+        assert_eq!(v6.encode_refused(), [&[4], &tail[..]].concat());
+    }
+
+    #[test]
+    fn resolved_carries_a_name_or_the_kind_of_error() {
+        assert_eq!(Resolved::Name("a.b".into(), Ttl::Long).encode(), b"\0\x03a.b\0\0\x0e\x10");
+        let errors = [
+            Resolved::TransientError,
+            Resolved::PermanentError,
+            Resolved::Addresses(Vec::new(), Ttl::Long),
+            Resolved::Name("a".repeat(256), Ttl::Long),
+        ];
+        assert_eq!(errors.map(|error| error.encode()[0]), [0xf0, 0xf1, 0xf1, 0xf1]);
+    }
 }

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use pqntor_cell::create::{Create, Extend, NextHop, parse_reply};
-use pqntor_cell::stream::{Begin, encode_resolved, parse_resolve, parse_resolved};
+use pqntor_cell::stream::{Begin, Resolved, Ttl, parse_resolve, parse_resolved};
 use pqntor_cell::{BODY_LEN, Cell, Command, Extensions, Format, Message, RelayCommand};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -54,7 +54,8 @@ proptest! {
         let [ipv4, ipv6, prefer_ipv6] = flags;
         let begin = Begin { host: addresses[0].to_string(), port, ipv4, ipv6, prefer_ipv6 };
         prop_assert_eq!(Begin::parse(&begin.encode()), Ok(begin));
-        prop_assert_eq!(parse_resolved(&encode_resolved(&addresses)), Ok(addresses));
+        let resolved = Resolved::Addresses(addresses.clone(), Ttl::Long);
+        prop_assert_eq!(parse_resolved(&resolved.encode()), Ok(addresses));
     }
 
     #[test]

@@ -2,13 +2,12 @@
 
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
-use std::net::IpAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use pqntor_cell::stream::EndReason;
+use pqntor_cell::stream::{EndReason, HostAddress, Resolved};
 use pqntor_protocol::circuit::ClientCircuit;
 use pqntor_protocol::stream::{Opened, Purpose, StreamError, StreamKey, StreamMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -56,13 +55,18 @@ impl<M: Machine> Stream<M> {
     }
 
     /// Tells the far end that its stream is connected.
-    pub fn connected(&self, address: Option<IpAddr>) {
+    pub fn connected(&self, address: Option<HostAddress>) {
         self.with(|stream| stream.connected(address));
     }
 
     /// Answers a request for the addresses of a name.
-    pub fn resolved(self, addresses: &[IpAddr]) {
-        self.with(|stream| stream.resolved(addresses));
+    pub fn resolved(self, answer: &Resolved) {
+        self.with(|stream| stream.resolved(answer));
+    }
+
+    /// Tells the far end that the exit policy refuses this address.
+    pub fn refuse(self, address: HostAddress) {
+        self.with(|stream| stream.refuse(address));
     }
 
     pub fn end(self, reason: EndReason) {

@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use pqntor_cell::stream::{Begin, EndReason};
+use pqntor_cell::stream::{Begin, EndReason, HostAddress, Resolved, Ttl};
 use pqntor_circuits::{Stream, splice};
 use pqntor_directory::ExitPolicy;
 use pqntor_host::{Counters, Environment};
@@ -54,7 +54,7 @@ impl Exit {
         };
         match reached {
             Ok((connection, address)) => {
-                stream.connected(Some(address));
+                stream.connected(Some(HostAddress { address, ttl: Ttl::Short }));
                 if let Err(cut) = splice(stream, connection, pending::<()>()).await {
                     tracing::debug!("an exit stream was cut: {cut}");
                 }
@@ -70,7 +70,7 @@ impl Exit {
 
     pub(crate) async fn resolve(&self, stream: Stream<RelayCircuit>, name: &str) {
         let addresses = if self.allows_any { self.look_up(name).await } else { Vec::new() };
-        stream.resolved(&addresses);
+        stream.resolved(&Resolved::Addresses(addresses, Ttl::Short));
     }
 
     async fn reach(&self, begin: &Begin) -> Result<(Connection, IpAddr), EndReason> {

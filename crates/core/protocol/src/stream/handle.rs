@@ -1,11 +1,10 @@
 //! What a stream's owner can do with it.
 
-use std::net::IpAddr;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
 use pqntor_cell::RelayCommand;
-use pqntor_cell::stream::{self as wire, EndReason};
+use pqntor_cell::stream::{EndReason, HostAddress, Resolved};
 
 use super::state::{Closing, Stream};
 use super::table::Streams;
@@ -100,8 +99,8 @@ impl<'a> StreamMut<'a> {
     }
 
     /// Tells the client that its stream is connected, to `address` if it is not the directory.
-    pub fn connected(self, address: Option<IpAddr>) {
-        let data = address.map(wire::encode_connected).unwrap_or_default();
+    pub fn connected(self, address: Option<HostAddress>) {
+        let data = address.map(HostAddress::encode_connected).unwrap_or_default();
         self.update(|stream, _, onion| {
             if stream.gone.is_none() {
                 onion.send(RelayCommand::CONNECTED, stream.id, &data);
@@ -110,12 +109,23 @@ impl<'a> StreamMut<'a> {
     }
 
     /// Answers a RESOLVE, which ends the stream.
-    pub fn resolved(self, addresses: &[IpAddr]) {
+    pub fn resolved(self, answer: &Resolved) {
         self.update(|stream, _, onion| {
             if stream.gone.is_none() {
-                onion.send(RelayCommand::RESOLVED, stream.id, &wire::encode_resolved(addresses));
+                onion.send(RelayCommand::RESOLVED, stream.id, &answer.encode());
             }
             stream.end(StreamError::Ended(EndReason::DONE), Ok(()));
+        });
+    }
+
+    /// Ends a stream, before it is connected, because the exit policy refuses this address.
+    pub fn refuse(self, address: HostAddress) {
+        self.update(|stream, _, onion| {
+            if stream.gone.is_none() {
+                onion.send(RelayCommand::END, stream.id, &address.encode_refused());
+            }
+            let cause = StreamError::Ended(EndReason::EXITPOLICY);
+            stream.end(cause, Err(cause));
         });
     }
 
