@@ -2,7 +2,6 @@
 //!
 //! The ignored tests are long. `PQNTOR` names a release binary for them to run.
 
-use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
@@ -165,13 +164,11 @@ async fn a_reset_at_either_end_is_a_reset_at_the_other_even_while_data_flows() {
 
 #[tokio::test]
 async fn nodes_restart_as_themselves_and_clients_outlive_the_authority() {
-    let mut testbed =
-        Testbed::start(plan(3, &["PQBuild one-pass", "PQSuite pq512"])).await.unwrap();
+    let mut testbed = Testbed::start(plan(3, &["PQSuite pq512"])).await.unwrap();
     assert_intact(&testbed, 1000).await;
     kill(&testbed, "exit");
     testbed.network.death().await;
     testbed.network.spawn("exit").unwrap();
-    // It refuses one-pass requests until the client has a consensus from after the restart.
     let began = Instant::now();
     while testbed.get(1, None).await.is_err() {
         assert!(began.elapsed() < Duration::from_secs(60));
@@ -181,28 +178,6 @@ async fn nodes_restart_as_themselves_and_clients_outlive_the_authority() {
     testbed.network.death().await;
     testbed.network.stop("client").await.unwrap();
     testbed.network.start_client("client", Duration::from_secs(30)).await.unwrap();
-    assert_intact(&testbed, 1000).await;
-}
-
-#[tokio::test]
-async fn an_open_circuit_outlives_every_key_that_it_was_built_with() {
-    let mut plan = plan(3, &[]);
-    for relay in plan.nodes.iter_mut().filter(|node| Role::PATH.contains(&node.role)) {
-        relay.lines.push("TestingKeyLifetime 2".into());
-    }
-    let testbed = Testbed::start(plan).await.unwrap();
-    let stream = testbed.connect(Some("early")).await.unwrap();
-    // A relay has each consensus at once, and a client only every half minute.
-    let mut controller = testbed.network.node("guard").unwrap().controller().await.unwrap();
-    let mut seen = HashSet::new();
-    let began = Instant::now();
-    while seen.len() < 3 {
-        assert!(began.elapsed() < Duration::from_secs(60));
-        seen.insert(controller.get_info("md/name/exit").await.unwrap());
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-    let url = testbed.origin.url("/bytes/5").unwrap();
-    assert_eq!(http::get(stream, &url).await.unwrap().bytes().await.unwrap().len(), 5);
     assert_intact(&testbed, 1000).await;
 }
 

@@ -1,0 +1,58 @@
+//! A machine's data directory, in memory.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use pqntor_host::store::{Files, OldContents};
+
+/// It outlasts the crashes of its node.
+#[derive(Default)]
+pub struct Disk {
+    files: Mutex<BTreeMap<String, Vec<u8>>>,
+    is_full: AtomicBool,
+}
+
+impl Disk {
+    /// While it is full, every write by the node fails.
+    pub fn set_full(&self, is_full: bool) {
+        self.is_full.store(is_full, Relaxed);
+    }
+
+    /// A file's text, which is empty if there is no such file.
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8_lossy(&self.read(name).unwrap_or_default()).into()
+    }
+
+    pub fn write(&self, name: &str, bytes: impl Into<Vec<u8>>) {
+        self.files.lock().insert(name.into(), bytes.into());
+    }
+
+    pub fn remove(&self, name: &str) {
+        self.files.lock().remove(name).unwrap_or_else(|| panic!("there is no file {name}"));
+    }
+
+    pub(crate) fn copy(&self) -> Self {
+        Self { files: self.files.lock().clone().into(), is_full: false.into() }
+    }
+}
+
+impl Files for Disk {
+    fn path(&self) -> &Path {
+        Path::new("/data")
+    }
+
+    fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        self.files.lock().get(name).cloned().ok_or(ErrorKind::NotFound.into())
+    }
+
+    fn replace(&self, name: &str, bytes: &[u8], _: OldContents) -> io::Result<()> {
+        if self.is_full.load(Relaxed) {
+            return Err(ErrorKind::StorageFull.into());
+        }
+        self.write(name, bytes);
+        Ok(())
+    }
+}

@@ -1,0 +1,19 @@
+//! Stories of whole networks, in virtual time.
+
+mod campaign;
+mod directory;
+mod directory_server;
+mod exits;
+mod guards;
+mod long_runs;
+mod relays;
+
+use std::time::Duration;
+
+fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+fn minutes(count: u64) -> Duration {
+    Duration::from_mins(count)
+}
