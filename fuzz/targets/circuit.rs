@@ -7,6 +7,7 @@ use std::time::Instant;
 use pqntor_cell::{BODY_LEN, Cell, Cipher, Command, Format, Message, Party, Reader, RelayCommand};
 use pqntor_handshake::fast;
 use pqntor_identity::{Ed25519Id, RsaId};
+use pqntor_protocol::Settings;
 use pqntor_protocol::circuit::{Answerer, RelayCircuit, RelayEvent, Side};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -20,7 +21,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         allow_unauthenticated: false,
         admit: &|_, _| false,
     };
-    let ((state, request), mut relay) = (fast::client_create(rng), RelayCircuit::new(1, rng));
+    let ((state, request), mut relay) = (fast::client_create(rng), RelayCircuit::new(1, Settings::default(), rng));
     relay.accept(answerer.answer(Command::CREATE_FAST, &request, rng).unwrap(), Instant::now()).unwrap();
     let (created, mut keys) = (relay.take_output(Side::Inward), [0; Cipher::MAX_KEY_LEN]);
     fast::client_finish(state, Cell::parse(&created).unwrap().0.body).unwrap().fill(&mut keys);

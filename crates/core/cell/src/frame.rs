@@ -35,6 +35,7 @@ named_values!(Command {
     CREATE_WIDE = 200,
     CREATED_WIDE = 201,
     PQ_AUTH = 202,
+    KEEPALIVE = 203,
 });
 
 /// One cell, borrowed from the bytes that it came in or will be copied to.

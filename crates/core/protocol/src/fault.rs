@@ -84,6 +84,10 @@ pub enum Owed {
     Handshake,
     #[error("the rest of a message")]
     Fragment,
+    #[error("the answer to a new stream")]
+    StreamAnswer,
+    #[error("the acknowledgement of sent data")]
+    Sendme,
 }
 
 /// Something that the circuit's own node asked for, and that can't be done.

@@ -15,12 +15,15 @@ mod features;
 mod hop;
 pub mod link;
 mod onion;
+mod patience;
 pub mod replay;
+mod settings;
 pub mod socks;
 pub mod stream;
 
 pub use fault::{Fault, Misbehaviour, Misuse, Owed};
 pub use hop::{Carriage, Hop};
+pub use settings::{DEFAULT_STALL_TIMEOUT, Settings};
 
 /// An `Instant` has no constant. The tests use only differences from this one.
 #[cfg(test)]

@@ -2,11 +2,12 @@
 //!
 //! It is Tor's, in versions 4 and 5. Between pqntor nodes the responder speaks first, and each
 //! relay also signs the session with its post-quantum identity. `docs/links-and-keys.md` has the
-//! wire format.
+//! wire format. Once a link is open, its [`Liveness`] watches the neighbour.
 
 mod certs;
 mod error;
 mod initiator;
+mod liveness;
 mod messages;
 mod proof;
 mod responder;
@@ -23,6 +24,7 @@ use pqntor_identity::{Ed25519Id, PqId, RsaId};
 pub use self::certs::Credentials;
 pub use self::error::Error;
 pub use self::initiator::Initiator;
+pub use self::liveness::{Liveness, Neighbour, Probe, Unresponsive};
 pub use self::responder::Responder;
 
 /// The most that a peer may send, padding included, before its handshake is over.

@@ -62,8 +62,10 @@ impl Circuit<ClientCircuit> {
         patience: Duration,
         owner: impl Owner<ClientCircuit> + 'static,
     ) -> Result<Arc<Self>, Closure> {
+        let settings = link.registry.settings();
         let make = |id| {
-            let machine = ClientCircuit::new(id, patience, &mut link.registry.env.random.rng());
+            let rng = &mut link.registry.env.random.rng();
+            let machine = ClientCircuit::new(id, patience, settings, rng);
             Self::new(Side::Outward, link, id, machine, owner)
         };
         let closed = || Closure::local(DestroyReason::CHANNEL_CLOSED, "the link is closed or full");
@@ -78,7 +80,8 @@ impl Circuit<RelayCircuit> {
         id: u32,
         owner: impl Owner<RelayCircuit> + 'static,
     ) -> Arc<Self> {
-        let machine = RelayCircuit::new(id, &mut link.registry.env.random.rng());
+        let machine =
+            RelayCircuit::new(id, link.registry.settings(), &mut link.registry.env.random.rng());
         let circuit = Self::new(Side::Inward, link, id, machine, owner);
         link.insert(id, circuit.clone());
         circuit

@@ -8,6 +8,7 @@
 //! Internal to `pqntor`: this interface may change in any release.
 
 mod circuit;
+mod keepalive;
 mod link;
 mod links;
 mod machine;
@@ -21,6 +22,6 @@ pub use link::{CreateHandler, Link};
 pub use links::{Admission, LinkInfo, Links};
 pub use machine::Machine;
 pub use one_hop::OneHop;
-pub use registry::Registry;
+pub use registry::{Limits, Registry};
 pub use splice::{Cut, splice};
 pub use stream::Stream;

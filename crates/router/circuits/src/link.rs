@@ -14,7 +14,7 @@ use pqntor_cell::create::DestroyReason;
 use pqntor_cell::{Cell, Command};
 use pqntor_host::counters::Count;
 use pqntor_protocol::circuit::Side;
-use pqntor_protocol::link::Peer;
+use pqntor_protocol::link::{Liveness, Neighbour, Peer};
 use pqntor_transport::tls::Established;
 use rand::RngExt;
 
@@ -39,7 +39,7 @@ pub struct Link {
     /// The circuits, by id. `None` once the link has closed.
     routes: Mutex<Option<HashMap<u32, Arc<dyn Route>>>>,
     outbox: Mutex<Outbox>,
-    last_heard: Mutex<Instant>,
+    pub(crate) liveness: Mutex<Liveness>,
     /// The circuits that it has had.
     removed: Count,
 }
@@ -66,6 +66,11 @@ impl Link {
         creates: Option<Box<dyn CreateHandler>>,
     ) -> Self {
         let connection = established.stream.get_ref().0;
+        let neighbour = Neighbour {
+            is_pqntor: established.peer_is_pqntor,
+            is_relay: established.peer.is_some(),
+        };
+        let now = registry.env.clock.instant();
         Self {
             peer: established.peer,
             local: connection.local_address(),
@@ -74,7 +79,7 @@ impl Link {
             creates,
             routes: Mutex::new(Some(HashMap::new())),
             outbox: Mutex::new(Outbox::new(registry.env.counters.clone())),
-            last_heard: Mutex::new(registry.env.clock.instant()),
+            liveness: Mutex::new(Liveness::new(neighbour, registry.limits.stall_timeout, now)),
             removed: Count::default(),
             registry,
         }
@@ -86,7 +91,7 @@ impl Link {
     }
 
     pub(crate) fn last_heard(&self) -> Instant {
-        *self.last_heard.lock()
+        self.liveness.lock().last_heard()
     }
 
     /// Gives a circuit that leads on over this link a fresh id, unless the link is closed or full.
@@ -114,6 +119,16 @@ impl Link {
         self.outbox.lock().push(id, cells)
     }
 
+    /// Queues a KEEPALIVE, unless one is waiting: a peer that never reads must not pile them up.
+    pub(crate) fn send_keepalive(&self, cell: Cell) {
+        let mut outbox = self.outbox.lock();
+        if outbox.queued(cell.circuit) == 0 {
+            let mut bytes = Vec::new();
+            cell.encode(&mut bytes);
+            outbox.push(cell.circuit, bytes);
+        }
+    }
+
     pub(crate) fn queued(&self, id: u32) -> usize {
         self.outbox.lock().queued(id)
     }
@@ -131,14 +146,14 @@ impl Link {
         drop((outbox, route));
     }
 
-    fn is_unused(&self) -> bool {
+    pub(crate) fn is_unused(&self) -> bool {
         self.routes.lock().as_ref().is_none_or(HashMap::is_empty)
     }
 
     /// Hands the whole cells at the front of `bytes` to their circuits, and gives their length.
     fn dispatch(self: &Arc<Self>, bytes: &[u8]) -> usize {
         let (now, mut rest) = (self.registry.env.clock.instant(), bytes);
-        *self.last_heard.lock() = now;
+        self.liveness.lock().heard(now);
         while let Some((first, mut len)) = Cell::parse(rest) {
             let mut count = 1;
             while first.command.is_relay()
@@ -171,6 +186,10 @@ impl Link {
                 if let Some(circuit) = route {
                     circuit.receive(self.side_of(first.circuit), run, now);
                 }
+            }
+            Command::KEEPALIVE => {
+                let answer = self.liveness.lock().receive_keepalive(first.body);
+                answer.into_iter().for_each(|answer| self.send_keepalive(answer));
             }
             _ => {}
         }

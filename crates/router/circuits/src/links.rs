@@ -15,6 +15,7 @@ use pqntor_transport::tls::{self, Established};
 use pqntor_transport::{Connection, Connector, Limit, Listener, Target};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
+use crate::keepalive;
 use crate::link::{CreateHandler, Link};
 use crate::registry::Registry;
 
@@ -211,7 +212,12 @@ impl Pooled {
     }
 
     async fn run(self, established: Established) {
-        if let Err(error) = self.link.run(established).await {
+        let outcome = tokio::select! {
+            biased;
+            outcome = self.link.run(established) => outcome,
+            error = keepalive::watch(&self.link) => Err(error),
+        };
+        if let Err(error) = outcome {
             tracing::debug!("the link with {} closed: {error}", Sensitive(self.link.remote));
         }
     }

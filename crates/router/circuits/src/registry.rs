@@ -3,20 +3,29 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use pqntor_host::Environment;
+use pqntor_protocol::Settings;
 use tokio::sync::Notify;
 
 /// A node's circuits, in both roles.
 pub struct Registry {
     pub(crate) env: Environment,
     state: Mutex<State>,
-    /// `MaxMemInQueues`.
-    max_queued: u64,
+    pub(crate) limits: Limits,
     /// The limit has been passed, or there is an earlier deadline.
     wake: Notify,
+}
+
+/// What the user allows a node's links and circuits.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The bytes in all queues and streams: `MaxMemInQueues`.
+    pub max_queued: u64,
+    /// How long a peer may owe an answer: `StallTimeout`.
+    pub stall_timeout: Duration,
 }
 
 /// A circuit, as the registry sees it.
@@ -44,11 +53,15 @@ struct State {
 
 impl Registry {
     /// Starts the task that watches over the circuits.
-    pub fn start(env: Environment, max_queued: u64) -> Arc<Self> {
-        let registry =
-            Arc::new(Self { env, state: Mutex::default(), max_queued, wake: Notify::new() });
+    pub fn start(env: Environment, limits: Limits) -> Arc<Self> {
+        let registry = Arc::new(Self { env, state: Mutex::default(), limits, wake: Notify::new() });
         registry.env.tasks.spawn(registry.clone().watch());
         registry
+    }
+
+    /// Those of a circuit that begins now.
+    pub(crate) fn settings(&self) -> Settings {
+        Settings { stall_timeout: self.limits.stall_timeout }
     }
 
     pub(crate) fn insert(&self, circuit: Weak<dyn Tracked>) -> Serial {
@@ -79,7 +92,7 @@ impl Registry {
 
     #[inline]
     pub(crate) fn check_memory(&self) {
-        if self.env.counters.queued_bytes.get() > self.max_queued {
+        if self.env.counters.queued_bytes.get() > self.limits.max_queued {
             self.wake.notify_one();
         }
     }
@@ -99,7 +112,7 @@ impl Registry {
 
     /// Closes the circuits that hold most, until a quarter of `MaxMemInQueues` is free.
     fn shed(&self) {
-        let (queued, limit) = (&self.env.counters.queued_bytes, self.max_queued);
+        let (queued, limit) = (&self.env.counters.queued_bytes, self.limits.max_queued);
         if queued.get() <= limit {
             return;
         }

@@ -31,7 +31,7 @@ impl Stream<ClientCircuit> {
         circuit: &Arc<Circuit<ClientCircuit>>,
         purpose: &Purpose,
     ) -> Result<Self, StreamError> {
-        let key = circuit.with(|machine| machine.open(purpose))?;
+        let key = circuit.with(|machine| machine.open(purpose, circuit.env().clock.instant()))?;
         Ok(Self::new(circuit.clone(), key))
     }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use pqntor_authority::{Authority, AuthorityKeys, Desk};
-use pqntor_circuits::{Links, Registry};
+use pqntor_circuits::{Limits, Links, Registry};
 use pqntor_client::Client;
 use pqntor_control::Handles;
 use pqntor_dirsync::{Directory, Follower, Server, Source};
@@ -63,7 +63,10 @@ impl Surroundings {
     pub fn system(config: &Config) -> Result<Self, StartError> {
         let env = Environment::system();
         Ok(Self {
-            network: Arc::new(Tcp::new(config.tcp_congestion_control.clone())?),
+            network: Arc::new(Tcp::new(
+                config.tcp_congestion_control.clone(),
+                config.stall_timeout,
+            )?),
             resolver: Arc::new(SystemResolver::new(env.tasks.clone())),
             store: Store::open(&config.data_directory)?,
             env,
@@ -135,7 +138,9 @@ impl<'a> Groundwork<'a> {
         let link_keys = keys.map(|keys| Arc::new(move || keys.borrow().link.clone()) as KeySource);
         let connector = Connector::new(env.clone(), around.network.clone(), link_keys);
         let directory = Directory::start(env.clone());
-        let registry = Registry::start(env.clone(), config.max_mem_in_queues);
+        let limits =
+            Limits { max_queued: config.max_mem_in_queues, stall_timeout: config.stall_timeout };
+        let registry = Registry::start(env.clone(), limits);
         let links = Links::new(registry, connector.clone(), directory.netdir());
         Self { config, around, directory, connector, links }
     }

@@ -54,6 +54,7 @@ pub struct Config {
     pub testing_network: bool,
     pub threads: Option<NonZeroUsize>,
     pub max_mem_in_queues: u64,
+    pub stall_timeout: Duration,
     /// `None` asks for BBR, and settles for the system's choice where that is refused.
     pub tcp_congestion_control: Option<String>,
     pub logs: Vec<log::Sink>,

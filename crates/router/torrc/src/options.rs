@@ -26,6 +26,7 @@ pub(super) const OPTIONS: &[Setting] = &[
     one("ContactInfo", "", |c, v| some(&mut c.contact_info, one_line(v))).live(),
     one("NumCPUs", "0", |c, v| set(&mut c.threads, threads(v))),
     one("MaxMemInQueues", "0", |c, v| set(&mut c.max_mem_in_queues, queue_memory(v))),
+    one("StallTimeout", "120", |c, v| set(&mut c.stall_timeout, stall_timeout(v))),
     one("TCPCongestionControl", "", |c, v| some(&mut c.tcp_congestion_control, one_line(v))),
     list("Log", |c, v| add(&mut c.logs, parsed(v))).when(|_| true, "notice stderr"),
     one("SafeLogging", "1", |c, v| set(&mut c.safe_logging, safe_logging(v))),
@@ -233,6 +234,15 @@ fn queue_memory(text: &str) -> Parsed<u64> {
         0 => Ok(128 << 20),
         bytes if bytes < 8 << 20 => Err(format!("{text:?} is too little; give 8 MB or more")),
         bytes => Ok(bytes),
+    }
+}
+
+/// Less would cut links at a few lost packets, and the kernel's keep-alive takes little more.
+fn stall_timeout(text: &str) -> Parsed<Duration> {
+    let time = interval(text)?;
+    match (Duration::from_secs(10)..=Duration::from_hours(12)).contains(&time) {
+        true => Ok(time),
+        false => Err(format!("{text:?} is out of range; give 10 seconds to 12 hours")),
     }
 }
 

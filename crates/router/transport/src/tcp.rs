@@ -7,6 +7,7 @@ mod tuning;
 
 use std::io;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use pqntor_host::Pending;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -28,9 +29,10 @@ struct Port {
 
 impl Tcp {
     /// Links get this congestion control, and it is an error if the kernel won't give it. Without a
-    /// name they get BBR, or with a warning the system's choice.
-    pub fn new(congestion_control: Option<String>) -> io::Result<Self> {
-        Tuning::checked(congestion_control).map(Self)
+    /// name they get BBR, or with a warning the system's choice. The kernel gives a link up once its
+    /// peer has acknowledged nothing for `stall_timeout`.
+    pub fn new(congestion_control: Option<String>, stall_timeout: Duration) -> io::Result<Self> {
+        Tuning::checked(congestion_control, stall_timeout).map(Self)
     }
 }
 

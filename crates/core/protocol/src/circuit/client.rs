@@ -16,8 +16,9 @@ use super::fragments::CircuitMessage;
 use super::request::{Agreed, Opening, Pending, Request, UpgradeSeed};
 use super::{check_not_destroyed, create_commands, destroyed, relay_body};
 use crate::features::NegotiatedFeatures;
+use crate::patience::Patience;
 use crate::stream::{Purpose, StreamError, StreamKey};
-use crate::{Fault, Hop, Misbehaviour, Misuse, Owed};
+use crate::{Fault, Hop, Misbehaviour, Misuse, Owed, Settings};
 
 /// A circuit as its client sees it: a layer of keys for each hop, and one link, to the first.
 pub struct ClientCircuit {
@@ -30,7 +31,7 @@ pub struct ClientCircuit {
     /// The replies that [`Self::send_to`] has asked for.
     expected: Vec<ExpectedReply>,
     events: VecDeque<ClientEvent>,
-    patience: Duration,
+    patience: Patience,
     /// When the latest request for a hop left.
     asked: Option<Instant>,
 }
@@ -72,15 +73,15 @@ struct ExpectedReply {
 impl ClientCircuit {
     /// A circuit with this id on the link to its first hop. [`Self::extend`] starts it. Each hop
     /// has `patience` to answer.
-    pub fn new(id: u32, patience: Duration, rng: &mut impl CryptoRng) -> Self {
+    pub fn new(id: u32, patience: Duration, settings: Settings, rng: &mut impl CryptoRng) -> Self {
         Self {
-            end: Endpoint::new(id, rng),
+            end: Endpoint::new(id, settings, rng),
             stage: Stage::Idle,
             queue: VecDeque::new(),
             confirmation: None,
             expected: Vec::new(),
             events: VecDeque::new(),
-            patience,
+            patience: Patience::new(patience),
             asked: None,
         }
     }
@@ -142,11 +143,11 @@ impl ClientCircuit {
     }
 
     /// Opens a stream to the last hop. Data may follow at once.
-    pub fn open(&mut self, purpose: &Purpose) -> Result<StreamKey, StreamError> {
+    pub fn open(&mut self, purpose: &Purpose, now: Instant) -> Result<StreamKey, StreamError> {
         if !self.is_idle() {
             return Err(StreamError::CircuitClosed);
         }
-        self.end.streams.open(&mut self.end.onion, purpose)
+        self.end.streams.open(&mut self.end.onion, purpose, now)
     }
 
     /// Takes in a cell from the first hop. After a fault the caller must [`close`](Self::close).
@@ -175,14 +176,19 @@ impl ClientCircuit {
 
     /// When [`Self::handle_timeout`] must next be called.
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.asked.filter(|_| !self.is_idle()).map(|asked| asked + self.patience)
+        match self.handshake_owed_since() {
+            Some(since) => Some(self.patience.deadline(since)),
+            None => self.end.streams.next_deadline(),
+        }
     }
 
     /// Fails if a hop has owed its answer for too long.
     pub fn handle_timeout(&mut self, now: Instant) -> Result<(), Fault> {
-        match self.next_deadline() {
-            Some(deadline) if now >= deadline => Err(Fault::Overdue(Owed::Handshake)),
-            _ => Ok(()),
+        match self.handshake_owed_since() {
+            Some(since) if self.patience.has_run_out(since, now) => {
+                Err(Fault::Overdue(Owed::Handshake))
+            }
+            _ => self.end.streams.handle_timeout(now),
         }
     }
 
@@ -192,6 +198,10 @@ impl ClientCircuit {
         self.queue.clear();
         self.events.clear();
         self.end.close();
+    }
+
+    fn handshake_owed_since(&self) -> Option<Instant> {
+        self.asked.filter(|_| !self.is_idle())
     }
 
     fn is_idle(&self) -> bool {

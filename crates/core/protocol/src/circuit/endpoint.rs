@@ -6,9 +6,9 @@ use pqntor_cell::{Body, Command, Message, RelayCommand, Tag};
 use rand::CryptoRng;
 
 use super::fragments::{CircuitMessage, Reassembly};
-use crate::Fault;
 use crate::onion::Onion;
 use crate::stream::{Purpose, StreamKey, StreamMut, Streams};
+use crate::{Fault, Settings};
 
 /// A node's keys for a circuit, and the streams that end at this node.
 pub struct Endpoint {
@@ -42,10 +42,10 @@ impl Endpoint {
         self.streams.discard_all();
     }
 
-    pub(super) fn new(id: u32, rng: &mut impl CryptoRng) -> Self {
+    pub(super) fn new(id: u32, settings: Settings, rng: &mut impl CryptoRng) -> Self {
         Self {
             onion: Onion::new(id, rng),
-            streams: Streams::default(),
+            streams: Streams::new(settings),
             fragments: Reassembly::default(),
         }
     }

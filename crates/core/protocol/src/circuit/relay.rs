@@ -15,8 +15,9 @@ use super::fragments::{self, CircuitMessage};
 use super::{Side, check_not_destroyed, create_commands, relay_body};
 use crate::features::NegotiatedFeatures;
 use crate::onion::drain;
+use crate::patience::Patience;
 use crate::stream::{Purpose, StreamKey};
-use crate::{Fault, Misbehaviour, Misuse, Owed};
+use crate::{Fault, Misbehaviour, Misuse, Owed, Settings};
 
 /// Each EXTEND needs one, so this bounds a circuit's length.
 const MAX_RELAY_EARLY: u8 = 8;
@@ -35,6 +36,7 @@ pub struct RelayCircuit {
     events: VecDeque<RelayEvent>,
     /// Since when a peer has owed something.
     waiting_since: Option<Instant>,
+    patience: Patience,
 }
 
 /// Something that the relay must do for a circuit.
@@ -83,15 +85,16 @@ struct OfferedUpgrade {
 
 impl RelayCircuit {
     /// A circuit whose CREATE came with this id. [`Self::accept`] starts it.
-    pub fn new(id: u32, rng: &mut impl CryptoRng) -> Self {
+    pub fn new(id: u32, settings: Settings, rng: &mut impl CryptoRng) -> Self {
         Self {
-            end: Endpoint::new(id, rng),
+            end: Endpoint::new(id, settings, rng),
             next: Next::None,
             upgrade: None,
             relay_early: 0,
             output: Vec::new(),
             events: VecDeque::new(),
             waiting_since: None,
+            patience: Patience::new(PATIENCE),
         }
     }
 
@@ -184,14 +187,17 @@ impl RelayCircuit {
 
     /// When [`Self::handle_timeout`] must next be called.
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.waiting_since.map(|since| since + PATIENCE)
+        let own = self.waiting_since.map(|since| self.patience.deadline(since));
+        own.into_iter().chain(self.end.streams.next_deadline()).min()
     }
 
     /// Fails if a peer has owed something for too long.
     pub fn handle_timeout(&mut self, now: Instant) -> Result<(), Fault> {
-        match (self.owed(), self.next_deadline()) {
-            (Some(owed), Some(deadline)) if now >= deadline => Err(Fault::Overdue(owed)),
-            _ => Ok(()),
+        match (self.owed(), self.waiting_since) {
+            (Some(owed), Some(since)) if self.patience.has_run_out(since, now) => {
+                Err(Fault::Overdue(owed))
+            }
+            _ => self.end.streams.handle_timeout(now),
         }
     }
 

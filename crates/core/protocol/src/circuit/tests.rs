@@ -24,7 +24,7 @@ use super::*;
 use crate::onion::Onion;
 use crate::replay::ReplaySet;
 use crate::stream::*;
-use crate::{Carriage, Hop, Misbehaviour, Misuse, Owed, epoch};
+use crate::{Carriage, Hop, Misbehaviour, Misuse, Owed, Settings, epoch};
 
 /// What the directory says of a relay. Our own machine plays the stock ones.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,7 +74,7 @@ impl Network {
         let mut rng = StdRng::seed_from_u64(7);
         let relays = (1..).zip(kinds).map(|(n, kind)| Member::new(n, *kind)).collect();
         let (wire, record, ciphers, events, accepted, beyond) = Default::default();
-        let client = ClientCircuit::new(1, PATIENCE, &mut rng);
+        let client = ClientCircuit::new(1, PATIENCE, Settings::default(), &mut rng);
         Self { client, relays, wire, record, ciphers, events, accepted, beyond, now: epoch(), rng }
     }
 
@@ -115,7 +115,7 @@ impl Network {
 
     /// Opens a stream, and gives its keys at the client and at the exit.
     fn connect(&mut self) -> (StreamKey, StreamKey) {
-        let ours = self.client.open(&destination()).unwrap();
+        let ours = self.client.open(&destination(), self.now).unwrap();
         self.settle().unwrap();
         let theirs = self.accepted.pop_front().unwrap();
         self.exit().end.stream(theirs).connected(None);
@@ -185,7 +185,10 @@ impl Network {
             return Ok(circuit.receive(side, cell, self.now)?);
         }
         let answer = relay.answer(cell, true)?;
-        Ok(relay.circuit.insert(RelayCircuit::new(1, &mut self.rng)).accept(answer, self.now)?)
+        Ok(relay
+            .circuit
+            .insert(RelayCircuit::new(1, Settings::default(), &mut self.rng))
+            .accept(answer, self.now)?)
     }
 
     /// How often the client has had to wait for an answer.

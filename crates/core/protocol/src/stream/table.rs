@@ -12,7 +12,8 @@ use super::window::Window;
 use super::{Opened, Purpose, StreamError, StreamKey};
 use crate::features::NegotiatedFeatures;
 use crate::onion::Onion;
-use crate::{Fault, Misbehaviour};
+use crate::patience::Patience;
+use crate::{Fault, Misbehaviour, Owed, Settings};
 
 /// The most streams on one circuit.
 pub const MAX_STREAMS: usize = 2048;
@@ -32,10 +33,15 @@ pub(crate) struct Streams {
     created: u64,
     /// The bytes that all of them hold.
     buffered: usize,
+    /// When each stream was opened that the far end has yet to answer.
+    unanswered: BTreeMap<StreamKey, Instant>,
+    /// When the far end last sent anything for the streams.
+    last_heard: Option<Instant>,
+    patience: Patience,
 }
 
-impl Default for Streams {
-    fn default() -> Self {
+impl Streams {
+    pub(crate) fn new(settings: Settings) -> Self {
         Self {
             party: Party::Client,
             window: Window::new(None, true),
@@ -46,11 +52,12 @@ impl Default for Streams {
             queue: VecDeque::new(),
             created: 0,
             buffered: 0,
+            unanswered: BTreeMap::new(),
+            last_heard: None,
+            patience: Patience::new(settings.stall_timeout),
         }
     }
-}
 
-impl Streams {
     /// Adopts what was agreed with the far end.
     pub(crate) fn start(&mut self, party: Party, features: NegotiatedFeatures) {
         self.party = party;
@@ -75,10 +82,25 @@ impl Streams {
         self.queue.len()
     }
 
+    pub(crate) fn next_deadline(&self) -> Option<Instant> {
+        self.owed().map(|(_, since)| self.patience.deadline(since))
+    }
+
+    /// Fails if the far end owes an answer, and has been silent for too long.
+    pub(crate) fn handle_timeout(&mut self, now: Instant) -> Result<(), Fault> {
+        match self.owed() {
+            Some((owed, since)) if self.patience.has_run_out(since, now) => {
+                Err(Fault::Overdue(owed))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn open(
         &mut self,
         onion: &mut Onion,
         purpose: &Purpose,
+        now: Instant,
     ) -> Result<StreamKey, StreamError> {
         let (command, host, data) = match purpose {
             Purpose::Connect(begin) => (RelayCommand::BEGIN, &*begin.host, begin.encode()),
@@ -96,7 +118,9 @@ impl Streams {
             return Err(StreamError::TooMany);
         }
         onion.send(command, id, &data).ok_or(StreamError::CircuitClosed)?;
-        Ok(self.insert(id, None))
+        let key = self.insert(id, None);
+        self.unanswered.insert(key, now);
+        Ok(key)
     }
 
     /// Takes a message for a stream, or a SENDME. Returns the stream that it opens, if it does.
@@ -108,6 +132,7 @@ impl Streams {
         now: Instant,
     ) -> Result<Option<(StreamKey, Purpose)>, Fault> {
         let Message { command, stream: id, data } = message;
+        self.last_heard = Some(now);
         match command {
             RelayCommand::SENDME if id == 0 => self.window.receive_sendme(data, now)?,
             _ if id == 0 => return Err(Misbehaviour::MissingStreamId.into()),
@@ -129,6 +154,8 @@ impl Streams {
     pub(crate) fn cut_all(&mut self) {
         self.by_id.clear();
         self.queue.clear();
+        self.unanswered.clear();
+        self.window.forget_sent();
         self.streams.retain(|_, stream| !stream.is_released);
         let cause = StreamError::CircuitClosed;
         self.streams.values_mut().for_each(|stream| stream.end(cause, Err(cause)));
@@ -142,6 +169,15 @@ impl Streams {
             (stream.opened, stream.read_end) = (None, Some(Err(StreamError::CircuitClosed)));
         }
         self.cut_all();
+    }
+
+    /// The far end's oldest debt, and since when it has shown no progress. On a slow path an answer
+    /// may be queued behind much else, so whatever arrives counts as progress.
+    fn owed(&self) -> Option<(Owed, Instant)> {
+        let answer = self.unanswered.values().next().map(|since| (Owed::StreamAnswer, *since));
+        let sendme = self.window.sendme_owed_since().map(|since| (Owed::Sendme, since));
+        let (owed, since) = answer.into_iter().chain(sendme).min_by_key(|(_, since)| *since)?;
+        Some((owed, self.last_heard.map_or(since, |heard| heard.max(since))))
     }
 
     fn accept(
@@ -251,6 +287,9 @@ impl Streams {
             self.queue.push_back(key);
         }
         self.buffered += stream.buffered();
+        if stream.opened.is_some() || stream.gone.is_some() {
+            self.unanswered.remove(&key);
+        }
         if stream.gone.is_some() {
             if self.by_id.get(&stream.id) == Some(&key) {
                 self.by_id.remove(&stream.id);

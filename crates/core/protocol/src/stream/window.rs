@@ -60,6 +60,16 @@ impl Window {
         self.in_flight < window.max(self.increment)
     }
 
+    /// When the oldest cell left that the peer must acknowledge, and has not.
+    pub(super) fn sendme_owed_since(&self) -> Option<Instant> {
+        self.marks.front().map(|mark| mark.sent)
+    }
+
+    /// Expects no more SENDMEs, since the circuit has closed.
+    pub(super) fn forget_sent(&mut self) {
+        self.marks = VecDeque::new();
+    }
+
     /// Sends as much of `data` as one cell takes, and says how much that was.
     pub(super) fn send(
         &mut self,

@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Duration;
 
+use pqntor_protocol::DEFAULT_STALL_TIMEOUT;
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use tokio::net::TcpStream;
 
@@ -12,21 +13,30 @@ use crate::network::Usage;
 const PREFERRED: &str = "bbr";
 /// Cells wait in our queues, where a quiet circuit can overtake, rather than in the kernel's.
 const MAX_UNSENT: u32 = 16 * 1024;
-/// Longer than a handover or a short outage.
-const MAX_SILENCE: Duration = Duration::from_secs(120);
 /// An exit finds out after this long that a server has vanished.
 const EXIT_KEEPALIVE: Duration = Duration::from_secs(600);
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Tuning {
     congestion_control: Option<String>,
+    /// How long the kernel waits for a link's peer to acknowledge anything.
+    stall_timeout: Duration,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self { congestion_control: None, stall_timeout: DEFAULT_STALL_TIMEOUT }
+    }
 }
 
 impl Tuning {
     /// Refuses a congestion control that the user named and the kernel won't give.
-    pub(super) fn checked(congestion_control: Option<String>) -> io::Result<Self> {
-        let (tuning, socket) =
-            (Self { congestion_control }, Socket::new(Domain::IPV4, Type::STREAM, None)?);
+    pub(super) fn checked(
+        congestion_control: Option<String>,
+        stall_timeout: Duration,
+    ) -> io::Result<Self> {
+        let tuning = Self { congestion_control, stall_timeout };
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
         let name = tuning.algorithm();
         let Err(error) = socket.set_tcp_congestion(name.as_bytes()) else { return Ok(tuning) };
         let message = format!(
@@ -49,9 +59,9 @@ impl Tuning {
                 // A refusal was reported at the start.
                 let _ = socket.set_tcp_congestion(self.algorithm().as_bytes());
                 socket.set_tcp_notsent_lowat(MAX_UNSENT)?;
-                socket.set_tcp_user_timeout(Some(MAX_SILENCE))?;
-                let keepalive = TcpKeepalive::new().with_time(MAX_SILENCE / 2);
-                socket.set_tcp_keepalive(&keepalive.with_interval(MAX_SILENCE / 8))
+                socket.set_tcp_user_timeout(Some(self.stall_timeout))?;
+                let keepalive = TcpKeepalive::new().with_time(self.stall_timeout / 2);
+                socket.set_tcp_keepalive(&keepalive.with_interval(self.stall_timeout / 8))
             }
             Usage::Exit => socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(EXIT_KEEPALIVE)),
             Usage::Other => Ok(()),

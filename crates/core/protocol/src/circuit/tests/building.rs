@@ -73,7 +73,7 @@ fn a_one_pass_exit_cannot_mark_the_reply_by_its_length() {
     let answer::Step::OnePass { sealer, .. } = &mut answer.step else { panic!() };
     sealer.message.push(0);
     exit.circuit
-        .insert(RelayCircuit::new(1, &mut network.rng))
+        .insert(RelayCircuit::new(1, Settings::default(), &mut network.rng))
         .accept(answer, network.now)
         .unwrap();
     let fault = Fault::from(Misbehaviour::UnaskedOnePassReply);

@@ -37,7 +37,7 @@ fn two_clients_carry_streams_over_a_join_and_a_virtual_hop() {
         for (network, party) in both.iter_mut().zip([Party::Client, Party::Relay]) {
             network.client.add_virtual_hop(party, cipher, &shared_seed()).unwrap();
         }
-        let visiting = both[0].client.open(&destination()).unwrap();
+        let visiting = both[0].client.open(&destination(), both[0].now).unwrap();
         settle(&mut both);
         let Some(ClientEvent::Stream(serving, purpose)) = both[1].events.pop() else { panic!() };
         assert_eq!(purpose, destination());
@@ -61,7 +61,10 @@ fn only_circuits_that_end_at_a_relay_can_be_joined_and_only_once() {
     let out_of_turn = Err(Misuse::OutOfTurn.into());
     assert_eq!(a.exit().join(fresh.exit()), out_of_turn);
     assert_eq!(fresh.exit().join(a.relays[0].circuit.as_mut().unwrap()), out_of_turn);
-    assert_eq!(fresh.exit().join(&mut RelayCircuit::new(1, &mut a.rng)), out_of_turn);
+    assert_eq!(
+        fresh.exit().join(&mut RelayCircuit::new(1, Settings::default(), &mut a.rng)),
+        out_of_turn
+    );
 }
 
 #[test]

@@ -183,12 +183,12 @@ fn a_stream_that_is_gone_gives_up_its_turn_even_while_the_window_is_shut() {
 fn streams_past_the_limit_are_refused_one_by_one() {
     let mut network = Network::built(&[Ours], Suite::Pq512);
     let mut open: Vec<_> = (0..MAX_STREAMS).map(|_| network.connect()).collect();
-    assert_eq!(network.client.open(&destination()), Err(StreamError::TooMany));
+    assert_eq!(network.client.open(&destination(), network.now), Err(StreamError::TooMany));
 
     // The client lets two go, but the exit's tasks hold on to them, so only the exit is full.
     let given_up = open.split_off(MAX_STREAMS - 2);
     given_up.iter().for_each(|(ours, _)| network.client.end.stream(*ours).release(EndReason::DONE));
-    let surplus = [(); 2].map(|()| network.client.open(&destination()).unwrap());
+    let surplus = [(); 2].map(|()| network.client.open(&destination(), network.now).unwrap());
     network.settle().unwrap();
     assert!(network.accepted.is_empty());
     for key in surplus {

@@ -1,0 +1,19 @@
+//! What a node's user and its network's consensus have decided for all circuits.
+
+use std::time::Duration;
+
+/// Longer than a handover or a short outage.
+pub const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// A circuit keeps the settings that it began with.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// How long the far end may be silent while it owes an answer.
+    pub stall_timeout: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { stall_timeout: DEFAULT_STALL_TIMEOUT }
+    }
+}
