@@ -90,10 +90,13 @@ impl Rules {
     ) -> Result<Vec<Arc<Relay>>, NoPath> {
         let wants_pq = self.require == Requirement::Any;
         let mut failure = NoPath::Related;
+        let middles = middles.only(|middle| self.are_apart(guard, middle));
+        if middles.is_empty() {
+            return Err(failure);
+        }
         let mut exits = exits.only(|exit| self.are_apart(guard, exit));
         while let Some(exit) = exits.take_preferring(|exit| wants_pq && exit.is_pqntor(), rng) {
-            let mut middles = middles
-                .only(|middle| self.are_apart(guard, middle) && self.are_apart(exit, middle));
+            let mut middles = middles.only(|middle| self.are_apart(exit, middle));
             if wants_pq && !guard.is_pqntor() && !exit.is_pqntor() && !middles.is_empty() {
                 middles = middles.only(Relay::is_pqntor);
                 failure = NoPath::NoPqHop;

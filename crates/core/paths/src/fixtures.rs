@@ -1,15 +1,24 @@
-//! Small directories for tests.
+//! Small directories for tests, and a network to run a client in.
 
-use std::time::Instant;
+mod network;
+mod relays;
+
+use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use pqntor_directory::{Flags, Lifetime, NetDir, PortSummary, Protocol, Protocols, Relay};
 use pqntor_handshake::OnionPublicKeys;
 use pqntor_identity::{Ed25519Id, RsaId};
 
+pub use self::network::{Network, Outcome, settings};
+pub use self::relays::Fault;
 use crate::Need;
 
 pub const WEB: Need = Need::Ipv4 { port: 443 };
+
+pub const fn secs(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
 
 /// A relay's fingerprint is its name, padded with zeros.
 pub fn id(name: &str) -> RsaId {

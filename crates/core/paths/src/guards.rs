@@ -114,6 +114,16 @@ impl Guards {
         !self.ranked.is_empty() && self.usable().next().is_none()
     }
 
+    /// Whether it is one of the sample, and the directory and the rules still allow it.
+    pub(crate) fn contains(&self, id: RsaId) -> bool {
+        self.known.contains_key(&id)
+    }
+
+    /// When the guard last answered a probe.
+    pub(crate) fn answered(&self, id: RsaId) -> Option<Instant> {
+        self.known.get(&id)?.answered
+    }
+
     pub(crate) fn is_failing(&self, id: RsaId) -> bool {
         self.known.get(&id).is_some_and(Guard::is_failing)
     }
@@ -159,7 +169,10 @@ impl Guards {
     pub(crate) fn finish_probe(&mut self, id: RsaId, was_answered: bool, now: Instant) {
         let Some(guard) = self.known.get_mut(&id) else { return };
         match guard.probe.take() {
-            _ if was_answered => self.note_answer(id),
+            _ if was_answered => {
+                guard.answered = Some(now);
+                self.note_answer(id);
+            }
             Some(probe) => guard.fail(probe.is_recheck, now),
             None => {}
         }

@@ -7,16 +7,21 @@
 //! |---|---|
 //! | `choosing` | The path of a new circuit |
 //! | `building` | What a build's progress or failure says of its relays |
-//! | `requests` | Which circuit a stream gets, and whether it tries another |
-//! | `upkeep` | What is late, what is spent, and when to build spares |
+//! | `requests` | Which circuit a stream gets |
+//! | `answers` | What an exit's answer says, and whether the stream tries another |
+//! | `spares` | When to build ahead of need |
+//! | `upkeep` | What is late, and what is spent |
 //! | `health` | Whether a request would work now |
 
+mod answers;
 mod building;
 mod choosing;
 mod circuit;
+mod claims;
 mod health;
 mod interface;
 mod requests;
+mod spares;
 mod suspects;
 #[cfg(test)]
 mod tests;
@@ -32,14 +37,15 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use self::circuit::Circuit;
+use self::claims::Claims;
 use self::health::Evidence;
 pub use self::interface::{
     Action, Answer, CircuitId, CircuitInfo, CircuitPurpose, CircuitState, Error, Isolation, Now,
     OpenHop, Plan, Settings, StreamId,
 };
 use self::requests::Request;
-use self::suspects::Suspects;
-use self::upkeep::Spares;
+use self::spares::Pacing;
+use self::suspects::{Accusation, Suspects};
 use crate::choice::Need;
 use crate::guards::{Guards, PRIMARY, Sample, Selection};
 use crate::timing::Timing;
@@ -52,16 +58,19 @@ pub struct Pool {
     /// By [`Selection`].
     guards: [Guards; 2],
     circuits: BTreeMap<CircuitId, Circuit>,
+    claims: Claims,
     last_id: CircuitId,
     requests: BTreeMap<StreamId, Request>,
     suspects: Suspects,
     timing: Timing,
-    spares: Spares,
+    pacing: Pacing,
     evidence: Evidence,
     actions: VecDeque<Action>,
     now: Now,
     /// No later than the first thing that is due.
     deadline: Option<Instant>,
+    /// Nothing is due before this, so that a large pool is not swept for each of its streams.
+    rests_until: Instant,
     rng: StdRng,
 }
 
@@ -79,19 +88,21 @@ impl Pool {
             named.confirmed = usual.confirmed.clone();
         }
         Self {
-            settings,
+            settings: settings.bounded(),
             directory: Err("no consensus has arrived yet".into()),
             guards: [usual, named].map(Guards::new),
             circuits: BTreeMap::new(),
+            claims: Claims::default(),
             last_id: 0,
             requests: BTreeMap::new(),
             suspects: Suspects::default(),
             timing: Timing::default(),
-            spares: Spares::new(now.steady),
+            pacing: Pacing::new(now.steady),
             evidence: Evidence::default(),
             actions: VecDeque::new(),
             now,
             deadline: None,
+            rests_until: now.steady,
             rng: StdRng::from_rng(rng),
         }
     }
@@ -112,10 +123,12 @@ impl Pool {
 
     /// Circuits that were built under other rules take no more streams.
     pub fn set_settings(&mut self, settings: Settings) {
+        let settings = settings.bounded();
         if settings == self.settings {
             return;
         }
-        if settings.rules != self.settings.rules {
+        if settings.rules != self.settings.rules || settings.use_guards != self.settings.use_guards
+        {
             self.retire(|_| true);
         }
         self.settings = settings;
@@ -124,8 +137,13 @@ impl Pool {
 
     /// Circuits through a relay that has left the directory take no more streams.
     pub fn set_directory(&mut self, directory: Result<Arc<NetDir>, String>) {
-        let is_same = matches!((&directory, &self.directory), (Ok(a), Ok(b)) if Arc::ptr_eq(a, b));
+        let is_same = match (&directory, &self.directory) {
+            (Ok(new), Ok(old)) => Arc::ptr_eq(new, old),
+            (new, old) => new.is_err() && old.is_err(),
+        };
         if is_same {
+            // The reason for having none may be new.
+            self.directory = directory;
             return;
         }
         if let Ok(new) = &directory {
@@ -148,8 +166,7 @@ impl Pool {
     /// The only relays to ask for the directory: up to three guards, so that one can't withhold it.
     /// Empty if the client has no guards.
     pub fn directory_guards(&self) -> Vec<Arc<Relay>> {
-        let has_guards = self.settings.use_guards && self.directory.is_ok();
-        let ranked = if has_guards { self.guards().in_order() } else { Vec::new() };
+        let ranked = if self.directory.is_ok() { self.guards().in_order() } else { Vec::new() };
         ranked.into_iter().take(PRIMARY).collect()
     }
 
@@ -170,16 +187,21 @@ impl Pool {
 
     /// Redoes what depends on the directory and the settings.
     fn reconsider(&mut self) {
-        if let Ok(directory) = self.directory.clone()
-            && self.settings.use_guards
+        let guards = &mut self.guards[self.selection() as usize];
+        if !self.settings.use_guards {
+            // Without a directory taken in, they are neither used nor probed.
+            *guards = Guards::new(guards.sample().clone());
+        } else if let Ok(directory) = &self.directory
+            && guards.update(directory, &self.settings.rules, &mut self.rng)
         {
-            let guards = &mut self.guards[self.selection() as usize];
-            if guards.update(&directory, &self.settings.rules, &mut self.rng) {
-                self.save_guards();
-            }
+            self.save_guards();
+        }
+        let guards = &self.guards[self.selection() as usize];
+        for circuit in self.circuits.values_mut() {
+            circuit.is_retired |= circuit.guard.is_some_and(|guard| !guards.contains(guard));
         }
         self.evidence.no_path = self.choose(Need::AnyExit, &Default::default()).err();
-        self.spares = Spares::new(self.now.steady);
+        self.pacing = Pacing::new(self.now.steady);
         self.dispatch_all();
         self.wake_by(self.now.steady);
     }
@@ -209,16 +231,27 @@ impl Pool {
         self.actions.push_back(Action::Save(self.selection(), self.guards().sample().clone()));
     }
 
-    /// Whether nothing is known against a circuit. While no guard answers, one is as good as another.
+    /// Whether nothing is known against a circuit.
     fn is_sound(&self, circuit: &Circuit) -> bool {
-        let guards = self.guards();
-        let has_better_guard = |guard| guards.is_failing(guard) && !guards.is_stranded();
         !circuit.is_late
-            && !circuit.guard.is_some_and(has_better_guard)
-            && !circuit.beyond_guard().any(|relay| self.suspects.contains(relay))
+            && !self.has_better_guard(circuit)
+            && !circuit.beyond_guard().any(|relay| self.suspects.taints(relay, circuit.info.id))
+    }
+
+    /// While no guard answers, one is as good as another.
+    fn has_better_guard(&self, circuit: &Circuit) -> bool {
+        let guards = self.guards();
+        !circuit.has_no_better_guard
+            && circuit.guard.is_some_and(|guard| guards.is_failing(guard))
+            && !guards.is_stranded()
+    }
+
+    fn accusation(&self) -> Accusation {
+        Accusation { at: self.now.steady, newest_circuit: self.last_id }
     }
 
     fn wake_by(&mut self, time: Instant) {
+        let time = time.max(self.rests_until);
         self.deadline = Some(self.deadline.map_or(time, |deadline| deadline.min(time)));
     }
 

@@ -13,6 +13,8 @@ pub(super) struct Guard {
     pub(super) probe: Option<Probe>,
     /// Another guard has answered since this one failed, so the next probe is a fair test.
     pub(super) deserves_recheck: bool,
+    /// When it last answered a probe.
+    pub(super) answered: Option<Instant>,
     builds: Builds,
 }
 

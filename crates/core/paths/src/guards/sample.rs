@@ -1,7 +1,7 @@
 //! The part of a client's guards that outlasts a restart: the sample, and which of it was used.
 
 use jiff::{SignedDuration, Timestamp};
-use pqntor_directory::{NetDir, Position};
+use pqntor_directory::{Flags, NetDir, Position, Relay};
 use pqntor_identity::RsaId;
 use rand::{Rng, RngExt};
 
@@ -10,7 +10,8 @@ use crate::rules::Rules;
 
 /// However many guards a hostile network blocks, a client tries no more than these.
 pub const SAMPLE_SIZE: usize = 20;
-/// With those that the directory or the options rule out for now.
+/// With those that the directory or the options rule out for now. No more are drawn while that many
+/// are remembered, since a directory cache can hide a guard by withholding its descriptor.
 const MAX_REMEMBERED: usize = 60;
 const LIFETIME: SignedDuration = days(120);
 /// A guard that was first used late in its life stays this long after that.
@@ -51,8 +52,9 @@ impl Sample {
                 self.sampled.push(Sampled { id, added: since, unlisted_since: None });
             }
         }
+        let is_guard = |it: &Relay| rules.entries.is_some() || it.flags.contains(Flags::GUARD);
         for guard in &mut self.sampled {
-            let is_listed = directory.by_rsa_id(&guard.id).is_some();
+            let is_listed = directory.by_rsa_id(&guard.id).is_some_and(|it| is_guard(it));
             guard.unlisted_since = (!is_listed).then(|| guard.unlisted_since.unwrap_or(today));
         }
         self.expire(today);
@@ -98,17 +100,27 @@ impl Sample {
             rules.permits(relay, Position::Guard)
                 && self.sampled.iter().all(|guard| guard.id != relay.rsa_id)
         });
-        for _ in self.sampled.iter().filter(|guard| is_usable(guard)).count()..SAMPLE_SIZE {
+        let usable = self.sampled.iter().filter(|guard| is_usable(guard)).count();
+        // The user's own choice of relays must not lock the client out.
+        let is_ruled_out = |guard: &Sampled| {
+            !is_usable(guard) && (rules.entries.is_some() || guard.unlisted_since.is_none())
+        };
+        for _ in usable..SAMPLE_SIZE {
             let Some(relay) = others.take(rng) else { break };
+            if self.sampled.len() >= MAX_REMEMBERED && !self.forget_least(is_ruled_out) {
+                break;
+            }
             let added = blur(directory.lifetime().valid_after, rng);
             self.sampled.push(Sampled { id: relay.rsa_id, added, unlisted_since: None });
         }
-        while self.sampled.len() > MAX_REMEMBERED {
-            let unusable =
-                |id: &RsaId| self.sampled.iter().any(|it| it.id == *id && !is_usable(it));
-            let Some(least) = self.ranked().filter(unusable).last() else { break };
-            self.sampled.retain(|guard| guard.id != least);
-        }
+    }
+
+    /// Forgets the least favoured of these guards, and says whether there was one.
+    fn forget_least(&mut self, is_meant: impl Fn(&Sampled) -> bool) -> bool {
+        let is_meant = |id: &RsaId| self.sampled.iter().any(|it| it.id == *id && is_meant(it));
+        let Some(least) = self.ranked().filter(is_meant).last() else { return false };
+        self.sampled.retain(|guard| guard.id != least);
+        true
     }
 }
 

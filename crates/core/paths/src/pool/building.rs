@@ -1,5 +1,6 @@
 //! A circuit from its launch to its close, and what each step says of its relays.
 
+use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 
@@ -66,7 +67,9 @@ impl Pool {
     /// The circuit has the keys of its next hop.
     pub fn hop_added(&mut self, id: CircuitId, cipher: Cipher) {
         let now = self.now.steady;
-        let Some(circuit) = self.circuits.get_mut(&id) else { return };
+        let Some(circuit) = self.circuits.get_mut(&id).filter(|it| !it.is_built()) else { return };
+        self.evidence.last_hop = Some(now);
+        circuit.has_no_better_guard = false;
         let took = now - mem::replace(&mut circuit.changed, now);
         circuit.info.open.push(OpenHop { cipher, took });
         circuit.info.state = CircuitState::Extended;
@@ -75,8 +78,8 @@ impl Pool {
             (circuit.info.path[0].relay.rsa_id, circuit.info.build_time().is_some());
         if let (Some(linked), 1) = (circuit.linked, circuit.info.open.len()) {
             self.timing.note_round_trip(now - linked);
-            self.note_guard_answer(first_hop);
         }
+        self.note_guard_answer(first_hop);
         if is_complete {
             self.finish_build(id);
         }
@@ -86,21 +89,30 @@ impl Pool {
     pub fn close(&mut self, id: CircuitId, mut closure: Closure) -> Result<(), Error> {
         let mut circuit = self.circuits.remove(&id).ok_or(Error::UnknownCircuit)?;
         self.actions.push_back(Action::Close { circuit: id, closure: closure.clone() });
+        self.claims.remove(&circuit);
+        // A relay can give any reason, so only our own excuses a circuit.
+        let was_wanted = closure.is_remote
+            || !matches!(closure.reason, DestroyReason::REQUESTED | DestroyReason::FINISHED);
         circuit.info.state = if circuit.is_built() {
+            if was_wanted && circuit.claim.is_none() {
+                self.pacing.note_lost_spare(self.now.steady - circuit.changed);
+            }
             CircuitState::Closed(closure)
         } else {
-            if closure.reason != DestroyReason::REQUESTED {
+            if was_wanted {
                 closure.cause = self.blame(&circuit, &closure);
-                self.report_problem(closure.cause.clone());
+                match circuit.is_manual {
+                    true => self.warn_of(&closure.cause),
+                    false => self.report_problem(closure.cause.clone()),
+                }
                 self.actions.push_back(Action::RefreshDirectory);
             }
-            self.note_failed_build(id);
+            circuit.waiting.iter().for_each(|stream| self.pause(*stream));
+            self.wake_requests();
             CircuitState::Failed(closure)
         };
         self.actions.push_back(Action::Announce(circuit.info));
-        if circuit.claim.is_none() {
-            self.want_spares();
-        }
+        self.want_spares();
         Ok(())
     }
 
@@ -124,19 +136,24 @@ impl Pool {
             open: Vec::new(),
             streams: 0,
         };
-        let circuit = Circuit {
+        let guard = (self.settings.use_guards && !is_manual).then_some(plan.hops[0].relay.rsa_id);
+        let mut circuit = Circuit {
             info: info.clone(),
-            guard: (self.settings.use_guards && !is_manual).then_some(plan.hops[0].relay.rsa_id),
+            guard,
+            has_no_better_guard: false,
             is_manual,
             launched: now,
             linked: None,
             changed: now,
             is_late: false,
             claim: None,
+            waiting: BTreeSet::new(),
             is_retired: false,
             answered: None,
             served: None,
         };
+        circuit.has_no_better_guard = self.has_better_guard(&circuit);
+        self.claims.insert(&circuit);
         self.circuits.insert(id, circuit);
         self.actions.extend([Action::Announce(info), Action::Build { circuit: id, plan }]);
         self.wake_by(now + self.timing.quiet_time().min(self.settings.build_timeout));
@@ -145,18 +162,27 @@ impl Pool {
 
     /// Stops counting on a build that is slow, and passes over the hop that it waits for.
     pub(super) fn note_late_build(&mut self, id: CircuitId) {
+        let (accusation, now) = (self.accusation(), self.now.steady);
         let Some(circuit) = self.circuits.get_mut(&id) else { return };
         circuit.is_late = true;
+        let waiting = mem::take(&mut circuit.waiting);
         let hop = circuit.linked.map_or(0, |_| circuit.info.open.len());
         let Hop { relay, carriage, .. } = &circuit.info.path[hop];
         self.evidence.problem =
             Some(format!("at hop {} ({}): no answer yet", hop + 1, relay.nickname));
         if *carriage == Carriage::OnePass && circuit.linked.is_some() {
-            circuit.beyond_guard().for_each(|relay| self.suspects.accuse(relay, self.now.steady));
+            self.suspects.accuse(circuit.beyond_guard(), accusation);
         } else if hop > 0 || circuit.guard.is_none() {
-            self.suspects.accuse(relay.rsa_id, self.now.steady);
+            self.suspects.accuse([relay.rsa_id], accusation);
+        } else if circuit.linked.is_some() && self.evidence.last_hop <= circuit.linked {
+            // A guard may answer probes, which cost it nothing, and yet do no handshakes.
+            let guard = relay.rsa_id;
+            if !self.guards().is_failing(guard) {
+                self.guards_mut().note_failure(guard, now);
+                self.wake_by(now);
+            }
         }
-        self.note_failed_build(id);
+        waiting.into_iter().for_each(|stream| self.pause(stream));
         self.want_spares();
     }
 
@@ -171,15 +197,24 @@ impl Pool {
     fn finish_build(&mut self, id: CircuitId) {
         let Some(circuit) = self.circuits.get_mut(&id) else { return };
         circuit.info.state = CircuitState::Built;
-        let was_late = mem::take(&mut circuit.is_late);
+        circuit.is_late = false;
+        if let Some(claim) = &mut circuit.claim {
+            claim.since = self.now.steady;
+        }
         self.actions.push_back(Action::Announce(circuit.info.clone()));
-        self.timing.note_build(self.now.steady - circuit.launched);
         self.suspects.clear(circuit.info.path.iter().map(|hop| hop.relay.rsa_id));
+        // A controller's path may have any length, and may lead to no exit.
+        if !circuit.is_manual {
+            self.timing.note_build(self.now.steady - circuit.launched);
+        }
+        if circuit.is_for_users() || !circuit.is_manual {
+            self.evidence.note_build();
+        }
+        let waiting = mem::take(&mut circuit.waiting);
         let is_downgraded =
             circuit.info.suite() == Suite::Ntor && self.settings.rules.suite != Suite::Ntor;
         let (guard, end_of_use) = (circuit.guard, circuit.end_of_use(&self.settings));
 
-        (self.evidence.has_built, self.evidence.problem, self.evidence.logged) = (true, None, None);
         if is_downgraded && !mem::replace(&mut self.evidence.has_warned_of_classical, true) {
             self.actions.push_back(Action::Warn(
                 "a circuit has no post-quantum hop, so a quantum computer could read a recording of \
@@ -191,7 +226,8 @@ impl Pool {
             self.confirm_guard(guard);
         }
         end_of_use.into_iter().for_each(|end| self.wake_by(end));
-        self.note_finished_build(id, was_late);
+        waiting.into_iter().for_each(|stream| self.dispatch(stream));
+        self.wake_requests();
     }
 
     fn confirm_guard(&mut self, guard: RsaId) {
@@ -226,13 +262,14 @@ impl Pool {
         }
         // A controller's own paths may be meant to fail, and must not cost the client its circuits.
         if !circuit.is_manual {
-            self.suspects.accuse(relay.rsa_id, now);
+            self.suspects.accuse([relay.rsa_id], self.accusation());
         }
         format!("at hop {} ({}): {}", index + 1, relay.nickname, closure.cause)
     }
 
     fn count_failure_past_guard(&mut self, circuit: &Circuit) {
-        let unusual = circuit.guard.and_then(|guard| self.guards_mut().count_build(guard, true));
+        let guard = circuit.guard.filter(|_| !circuit.is_manual);
+        let unusual = guard.and_then(|guard| self.guards_mut().count_build(guard, true));
         if let Some((failed, total)) = unusual {
             self.actions.push_back(Action::Warn(format!(
                 "{failed} of {total} circuits through the guard {} have failed beyond it; the network \

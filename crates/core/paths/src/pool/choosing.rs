@@ -27,6 +27,7 @@ impl Pool {
             true => Some(self.settle_guard(&directory, need)?),
             false => None,
         };
+        let guards = &self.guards[self.selection() as usize];
         let Self { settings, suspects, rng, now, .. } = self;
         let is_allowed = |relay: &Relay, position| match position {
             Position::Guard => guard.is_none_or(|guard| relay.rsa_id == guard),
@@ -35,6 +36,7 @@ impl Pool {
         };
         let is_preferred = |relay: &Relay, position| {
             let has_failed = suspects.is_avoided(relay.rsa_id, now.steady)
+                || guards.is_failing(relay.rsa_id)
                 || position == Position::Exit && refusals.disliked.contains(&relay.rsa_id);
             is_allowed(relay, position) && (Some(relay.rsa_id) == guard || !has_failed)
         };

@@ -1,11 +1,13 @@
 //! What the pool knows of one circuit.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use pqntor_directory::Relay;
 use pqntor_identity::RsaId;
 
-use super::interface::{CircuitInfo, CircuitPurpose, CircuitState, Isolation, Settings};
+use super::interface::{CircuitInfo, CircuitPurpose, CircuitState, Isolation, Settings, StreamId};
+use crate::choice::Need;
 
 /// How long a circuit that takes no more streams stays open, for data still on its way.
 const LINGER: Duration = Duration::from_secs(30);
@@ -16,6 +18,8 @@ pub(super) struct Circuit {
     pub(super) info: CircuitInfo,
     /// Its first hop, if the pool took that from the guards.
     pub(super) guard: Option<RsaId>,
+    /// Its guard was failing at the launch, but none of those that answer would do for its exit.
+    pub(super) has_no_better_guard: bool,
     /// A controller named its relays, and so looks after its progress.
     pub(super) is_manual: bool,
     pub(super) launched: Instant,
@@ -26,6 +30,8 @@ pub(super) struct Circuit {
     /// Its build has outlasted the estimate, so nothing counts on it.
     pub(super) is_late: bool,
     pub(super) claim: Option<Claim>,
+    /// The streams that wait for its build.
+    pub(super) waiting: BTreeSet<StreamId>,
     /// It takes no more streams.
     pub(super) is_retired: bool,
     /// When its exit last answered a request, in any way.
@@ -37,6 +43,7 @@ pub(super) struct Circuit {
 /// Who used a circuit first, and when.
 pub(super) struct Claim {
     pub(super) isolation: Isolation,
+    /// Counted from the end of the build, however long that takes.
     pub(super) since: Instant,
 }
 
@@ -56,8 +63,13 @@ impl Circuit {
 
     /// Whether the client would itself put a stream on it.
     pub(super) fn takes_streams(&self, settings: &Settings, now: Instant) -> bool {
-        let is_fresh = |claim: &Claim| now < claim.since + settings.max_dirtiness;
-        self.is_for_users() && !self.is_retired && self.claim.as_ref().is_none_or(is_fresh)
+        let is_fresh = |claim: &Claim| now <= claim.since + settings.max_dirtiness;
+        let is_timely = match self.is_built() {
+            true => self.claim.as_ref().is_none_or(is_fresh),
+            // Nothing notices when a controller's build is late, so no stream waits for one.
+            false => !self.is_manual,
+        };
+        self.is_for_users() && !self.is_retired && is_timely
     }
 
     /// When it should be closed, if no stream comes until then.
@@ -73,7 +85,9 @@ impl Circuit {
     }
 
     /// With fewer than three hops, one relay would know too much.
-    fn is_for_users(&self) -> bool {
-        self.info.purpose == CircuitPurpose::General && self.info.path.len() >= 3
+    pub(super) fn is_for_users(&self) -> bool {
+        self.info.purpose == CircuitPurpose::General
+            && self.info.path.len() >= 3
+            && Need::AnyExit.is_met_by(self.exit())
     }
 }

@@ -10,6 +10,8 @@ use super::interface::{Action, Error};
 
 /// For how long the exits' refusal stands, unless one serves a stream first.
 const EXIT_TROUBLE_TIME: Duration = Duration::from_secs(30);
+/// The most failures that are logged between two builds that succeed.
+const MAX_WARNINGS: usize = 16;
 
 /// What the latest attempts have shown.
 #[derive(Default)]
@@ -17,8 +19,12 @@ pub(super) struct Evidence {
     pub(super) has_built: bool,
     /// Why the latest build or request failed or is late, unless something has worked since.
     pub(super) problem: Option<String>,
-    /// The failure that was last logged, until a build succeeds.
-    pub(super) logged: Option<String>,
+    /// The latest failure, until a build succeeds.
+    pub(super) failure: Option<String>,
+    /// The failures that have been logged since then.
+    pub(super) logged: Vec<String>,
+    /// When any circuit last gained a hop.
+    pub(super) last_hop: Option<Instant>,
     /// Why the directory and the rules allow no path at all.
     pub(super) no_path: Option<Error>,
     pub(super) exit_trouble: Option<ExitTrouble>,
@@ -31,16 +37,23 @@ pub(super) struct ExitTrouble {
     until: Instant,
 }
 
+impl Evidence {
+    pub(super) fn note_build(&mut self) {
+        (self.has_built, self.problem, self.failure) = (true, None, None);
+        self.logged.clear();
+    }
+}
+
 impl Pool {
     /// `Ok` if a request would work now, as far as is known, and otherwise the reason why not.
     pub fn health(&self) -> Result<(), String> {
         let Evidence { has_built, problem, no_path, exit_trouble, .. } = &self.evidence;
         if let Some(error) =
-            no_path.clone().or(self.directory.clone().err().map(Error::NoDirectory))
+            self.directory.clone().err().map(Error::NoDirectory).or(no_path.clone())
         {
             return Err(error.to_string());
         }
-        if self.settings.use_guards && self.guards().is_stranded() {
+        if self.guards().is_stranded() {
             let latest = problem.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
             return Err(format!("no guard answers, so this host's network may be down{latest}"));
         }
@@ -64,7 +77,7 @@ impl Pool {
 
     /// Why the latest circuit could not be built, unless one has been since.
     pub fn problem(&self) -> Option<&str> {
-        self.evidence.logged.as_deref()
+        self.evidence.failure.as_deref()
     }
 
     pub fn has_built(&self) -> bool {
@@ -73,16 +86,26 @@ impl Pool {
 
     /// Remembers why circuits can't be built, and has it logged once.
     pub(super) fn report_problem(&mut self, problem: String) {
-        if self.evidence.logged.as_ref() != Some(&problem) {
-            self.actions.push_back(Action::Warn(format!("cannot build a circuit: {problem}")));
+        self.warn_of(&problem);
+        (self.evidence.problem, self.evidence.failure) = (Some(problem.clone()), Some(problem));
+    }
+
+    /// Has a failure logged, unless it is only one more of an outage.
+    pub(super) fn warn_of(&mut self, failure: &str) {
+        let logged = &mut self.evidence.logged;
+        if logged.len() < MAX_WARNINGS && logged.iter().all(|earlier| earlier != failure) {
+            logged.push(failure.into());
+            self.actions.push_back(Action::Warn(format!("cannot build a circuit: {failure}")));
         }
-        (self.evidence.problem, self.evidence.logged) = (Some(problem.clone()), Some(problem));
     }
 
     /// Takes note of the reason with which a stream has failed for good.
     pub(super) fn note_refusal(&mut self, reason: EndReason) {
         use EndReason as Why;
-        if matches!(reason, Why::RESOURCELIMIT | Why::HIBERNATING | Why::INTERNAL | Why::MISC) {
+        if matches!(
+            reason,
+            Why::RESOURCELIMIT | Why::HIBERNATING | Why::INTERNAL | Why::MISC | Why::DESTROY
+        ) {
             let until = self.now.steady + EXIT_TROUBLE_TIME;
             self.evidence.exit_trouble = Some(ExitTrouble { reason, until });
         }

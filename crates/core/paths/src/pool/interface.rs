@@ -41,7 +41,7 @@ pub struct Now {
 }
 
 /// Streams share a circuit, and so look like one user's to its exit, only if all of this is equal.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Isolation {
     pub listener: SocketAddr,
     pub source: IpAddr,
@@ -155,6 +155,16 @@ pub enum CircuitPurpose {
     General,
     /// Only a controller puts streams on it.
     Controller,
+}
+
+impl Settings {
+    /// Cuts the times down to what can be added to an [`Instant`].
+    pub(super) fn bounded(self) -> Self {
+        const YEAR: Duration = Duration::from_hours(365 * 24);
+        let (build_timeout, max_dirtiness) =
+            (self.build_timeout.min(YEAR), self.max_dirtiness.min(YEAR));
+        Self { build_timeout, max_dirtiness, ..self }
+    }
 }
 
 impl CircuitInfo {

@@ -1,4 +1,4 @@
-//! Which circuit a stream gets, and whether it tries another when that one doesn't serve it.
+//! Which circuit a stream gets, and how long it waits for one.
 
 use std::cmp::Reverse;
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use pqntor_cell::stream::EndReason;
 use super::Pool;
 use super::choosing::Refusals;
 use super::circuit::{Circuit, Claim};
-use super::interface::{Action, Answer, CircuitId, CircuitPurpose, Error, Isolation, StreamId};
+use super::interface::{Action, CircuitId, CircuitPurpose, Error, Isolation, StreamId};
 use crate::choice::Need;
 use crate::rules::NoPath;
 
@@ -16,30 +16,23 @@ use crate::rules::NoPath;
 const MAX_STREAMS: usize = 1000;
 /// A stream gives up after this many failed builds, which take 5 s if each fails at once.
 const MAX_FAILED_BUILDS: u32 = 10;
-/// The most exits that get to refuse, or to ignore, one stream.
-pub(super) const MAX_ATTEMPTS: usize = 3;
-/// With circuits that closed under it, which cost no time.
-const MAX_CIRCUITS_TRIED: usize = 6;
 /// How long a stream waits for a first directory, and for a better one.
 const DIRECTORY_WAIT: Duration = Duration::from_secs(30);
 const BETTER_DIRECTORY_WAIT: Duration = Duration::from_secs(1);
-/// A circuit that has served nobody is kept this long, so that a burst of hopeless requests shares
-/// a few circuits and later ones get others.
-const MIN_TRIAL: Duration = Duration::from_secs(10);
 
 /// A stream, from its arrival to its end.
 pub(super) struct Request {
     isolation: Isolation,
     need: Need,
     pub(super) stage: Stage,
-    refusals: Refusals,
+    pub(super) refusals: Refusals,
     /// The circuits that have not served it.
-    tried: Vec<CircuitId>,
+    pub(super) tried: Vec<CircuitId>,
     /// Those of them that refused or ignored it.
     pub(super) attempts: usize,
-    failed_builds: u32,
+    pub(super) failed_builds: u32,
     /// What the user is told if nothing else is left to try.
-    last_reason: EndReason,
+    pub(super) last_reason: EndReason,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,6 +73,7 @@ impl Pool {
             failed_builds: 0,
             last_reason: EndReason::MISC,
         };
+        self.remove_stream(stream);
         self.requests.insert(stream, request);
     }
 
@@ -101,40 +95,6 @@ impl Pool {
         Ok(())
     }
 
-    /// Reports what became of a stream on its circuit. If it was not served, `Ok` means that it
-    /// may be attached again, and `Err` gives the reason to fail it with.
-    pub fn answered(&mut self, stream: StreamId, answer: Answer) -> Result<(), EndReason> {
-        let Some(Stage::Sent(sent)) = self.requests.get(&stream).map(|request| request.stage)
-        else {
-            return Err(EndReason::INTERNAL);
-        };
-        self.learn_from(sent.circuit, answer);
-        if answer == Answer::Served {
-            self.requests.entry(stream).and_modify(|it| it.stage = Stage::Open(sent.circuit));
-            return Ok(());
-        }
-        self.set_stage(stream, Stage::Idle);
-        let exit = self.circuits.get(&sent.circuit).map(|circuit| circuit.exit().rsa_id);
-        let request = self.requests.get_mut(&stream).ok_or(EndReason::INTERNAL)?;
-        request.tried.push(sent.circuit);
-        request.attempts += usize::from(matches!(answer, Answer::Refused(_) | Answer::Missing));
-        request.last_reason = answer.reason();
-        match answer {
-            // So an exit answers when it doesn't know the middle relay.
-            Answer::Refused(EndReason::MISC) => request.refusals.disliked.extend(exit),
-            Answer::Refused(reason) if is_about_the_exit(reason) => {
-                request.refusals.barred.extend(exit)
-            }
-            // The server may have acted on the data, so it must not get it twice.
-            Answer::Refused(_) | Answer::Cut { has_sent_data: true } => return Err(answer.reason()),
-            _ => {}
-        }
-        if request.attempts < MAX_ATTEMPTS && request.tried.len() < MAX_CIRCUITS_TRIED {
-            return Ok(());
-        }
-        Err(self.give_up(stream))
-    }
-
     /// Forgets a stream, at whatever stage.
     pub fn remove_stream(&mut self, stream: StreamId) {
         self.set_stage(stream, Stage::Idle);
@@ -144,7 +104,8 @@ impl Pool {
     /// Finds or starts a circuit for a stream, or else has it wait or fail.
     pub(super) fn dispatch(&mut self, stream: StreamId) {
         let earlier = self.set_stage(stream, Stage::Idle);
-        let patience = match self.find_or_start(stream) {
+        let found = self.find(stream).map(|circuit| circuit.info.id);
+        let patience = match found.map_or_else(|| self.start_for(stream), Ok) {
             Ok(circuit) => return self.assign(stream, circuit, false),
             Err(Error::NoPath(NoPath::Policy)) => {
                 return self.refuse(stream, EndReason::EXITPOLICY);
@@ -166,8 +127,13 @@ impl Pool {
                 }
             }
         };
-        self.set_stage(stream, Stage::Blocked(self.now.steady + patience));
-        self.wake_by(self.now.steady + patience);
+        // Directories that keep coming don't make it wait longer.
+        let limit = match earlier {
+            Stage::Blocked(limit) => limit.min(self.now.steady + patience),
+            _ => self.now.steady + patience,
+        };
+        self.set_stage(stream, Stage::Blocked(limit));
+        self.wake_by(limit);
     }
 
     /// Has every stream that waits for a path look again.
@@ -177,52 +143,41 @@ impl Pool {
         }
     }
 
-    /// A circuit on which the stream could be now or soon, which is started if there is none.
-    pub(super) fn find_or_start(&mut self, stream: StreamId) -> Result<CircuitId, Error> {
-        let request = self.requests.get(&stream).ok_or(Error::UnknownStream)?;
+    /// The best circuit on which the stream could be, now or soon.
+    pub(super) fn find(&self, stream: StreamId) -> Option<&Circuit> {
+        let request = self.requests.get(&stream)?;
         // Built ones first, then those that its like already use, and of them the last that served.
         let rank = |circuit: &&Circuit| {
             let is_disliked = request.refusals.disliked.contains(&circuit.exit().rsa_id);
             (!circuit.is_built(), is_disliked, circuit.claim.is_none(), Reverse(circuit.served))
         };
-        let fitting = self.circuits.values().filter(|circuit| self.fits(circuit, request));
-        if let Some(circuit) = fitting.min_by_key(rank) {
-            return Ok(circuit.info.id);
-        }
+        let allowed = self.claims.open_to(&request.isolation).map(|id| &self.circuits[&id]);
+        allowed.filter(|circuit| self.fits(circuit, request)).min_by_key(rank)
+    }
+
+    /// Starts a circuit that would suit the stream.
+    pub(super) fn start_for(&mut self, stream: StreamId) -> Result<CircuitId, Error> {
+        let request = self.requests.get(&stream).ok_or(Error::UnknownStream)?;
         let plan = self.choose(request.need, &request.refusals.clone())?;
         self.start(plan, CircuitPurpose::General, false)
     }
 
-    pub(super) fn note_finished_build(&mut self, id: CircuitId, was_late: bool) {
-        let is_waiting = |stage| matches!(stage, Stage::Awaiting(_) | Stage::Pausing(_));
-        for stream in self.streams_where(is_waiting) {
-            let request = &self.requests[&stream];
-            let may_change = was_late || matches!(request.stage, Stage::Pausing(_));
-            if request.stage == Stage::Awaiting(id)
-                || may_change && self.fits(&self.circuits[&id], request)
-            {
-                self.dispatch(stream);
-            }
+    /// The build that the stream counted on has let it down. It pauses, each time for longer.
+    pub(super) fn pause(&mut self, stream: StreamId) {
+        let Some(request) = self.requests.get_mut(&stream) else { return };
+        let until = self.now.steady + Duration::from_millis(5 << request.failed_builds);
+        if request.failed_builds == MAX_FAILED_BUILDS {
+            return self.refuse(stream, EndReason::MISC);
         }
-        // A stream that gets no answer may have been waiting for somewhere else to go.
-        if self.requests.values().any(|it| matches!(it.stage, Stage::Sent(sent) if sent.is_doubted))
-        {
-            self.wake_by(self.now.steady);
-        }
+        request.failed_builds += 1;
+        self.set_stage(stream, Stage::Pausing(until));
+        self.wake_by(until);
     }
 
-    /// The streams that counted on this build pause, each time for longer.
-    pub(super) fn note_failed_build(&mut self, id: CircuitId) {
-        for stream in self.streams_where(|stage| stage == Stage::Awaiting(id)) {
-            let Some(request) = self.requests.get_mut(&stream) else { continue };
-            let until = self.now.steady + Duration::from_millis(5 << request.failed_builds);
-            request.failed_builds += 1;
-            if request.failed_builds > MAX_FAILED_BUILDS {
-                self.refuse(stream, EndReason::MISC);
-            } else {
-                self.set_stage(stream, Stage::Pausing(until));
-                self.wake_by(until);
-            }
+    /// A build has ended, which may matter to streams that pause or that get no answer.
+    pub(super) fn wake_requests(&mut self) {
+        if !self.requests.is_empty() {
+            self.wake_by(self.now.steady);
         }
     }
 
@@ -234,7 +189,6 @@ impl Pool {
         let is_in_use =
             matches!(request.stage, Stage::Sent(sent) if sent.circuit == circuit.info.id);
         circuit.takes_streams(&self.settings, self.now.steady)
-            && circuit.claim.as_ref().is_none_or(|claim| claim.isolation == request.isolation)
             && circuit.info.streams < MAX_STREAMS
             && request.need.is_met_by(circuit.exit())
             && !request.refusals.barred.contains(&circuit.exit().rsa_id)
@@ -251,6 +205,9 @@ impl Pool {
             circuit.claim.get_or_insert_with(|| Claim { isolation: isolation.clone(), since: now });
         // A controller may mix users on a circuit, but the client then adds none.
         circuit.is_retired |= claim.isolation != *isolation;
+        if was_spare {
+            self.claims.insert(circuit);
+        }
         if circuit.is_built() {
             let sent =
                 Sent { circuit: id, at: now, is_manual, is_doubted: false, is_abandoned: false };
@@ -258,6 +215,7 @@ impl Pool {
             self.actions.push_back(Action::Attach { stream, circuit: id });
             self.wake_by(now + self.timing.quiet_time());
         } else {
+            circuit.waiting.insert(stream);
             self.set_stage(stream, Stage::Awaiting(id));
         }
         if was_spare {
@@ -266,7 +224,7 @@ impl Pool {
     }
 
     /// Moves a stream on, keeps each circuit's count of streams true, and gives the earlier stage.
-    fn set_stage(&mut self, stream: StreamId, stage: Stage) -> Stage {
+    pub(super) fn set_stage(&mut self, stream: StreamId, stage: Stage) -> Stage {
         let Some(request) = self.requests.get_mut(&stream) else { return Stage::Idle };
         let earlier = std::mem::replace(&mut request.stage, stage);
         if let Some(circuit) = stage.circuit().and_then(|id| self.circuits.get_mut(&id)) {
@@ -274,47 +232,13 @@ impl Pool {
         }
         if let Some(circuit) = earlier.circuit().and_then(|id| self.circuits.get_mut(&id)) {
             circuit.info.streams -= 1;
+            circuit.waiting.remove(&stream);
             if circuit.is_built() {
                 circuit.changed = self.now.steady;
             }
             circuit.end_of_use(&self.settings).into_iter().for_each(|end| self.wake_by(end));
         }
         earlier
-    }
-
-    /// Any answer from an exit shows that its whole circuit works.
-    fn learn_from(&mut self, id: CircuitId, answer: Answer) {
-        let now = self.now.steady;
-        let Some(circuit) = self.circuits.get_mut(&id) else { return };
-        if !matches!(answer, Answer::Served | Answer::Refused(_)) {
-            circuit.is_retired = true;
-            return;
-        }
-        circuit.answered = Some(now);
-        if answer == Answer::Served {
-            circuit.served = Some(now);
-            self.evidence.exit_trouble = None;
-        }
-        self.evidence.problem = None;
-        self.suspects.clear(circuit.beyond_guard());
-        circuit.guard.into_iter().for_each(|guard| self.note_guard_answer(guard));
-    }
-
-    /// Draws the conclusions from a stream that no exit has served, and gives the last reason.
-    fn give_up(&mut self, stream: StreamId) -> EndReason {
-        let (request, now) = (&self.requests[&stream], self.now.steady);
-        let reason = request.last_reason;
-        // With other exits untried, the next such stream should get to try them.
-        if request.attempts >= MAX_ATTEMPTS {
-            for id in &request.tried {
-                self.circuits.entry(*id).and_modify(|circuit| {
-                    circuit.is_retired |=
-                        circuit.served.is_none() && now >= circuit.launched + MIN_TRIAL;
-                });
-            }
-        }
-        self.note_refusal(reason);
-        reason
     }
 
     fn refuse(&mut self, stream: StreamId, reason: EndReason) {
@@ -331,31 +255,4 @@ impl Stage {
             Self::Idle | Self::Blocked(_) | Self::Pausing(_) => None,
         }
     }
-}
-
-impl Answer {
-    /// The reason that controllers and the user are given.
-    pub fn reason(self) -> EndReason {
-        match self {
-            Self::Served => EndReason::DONE,
-            Self::Refused(reason) => reason,
-            Self::NoRoom => EndReason::RESOURCELIMIT,
-            Self::Cut { .. } => EndReason::DESTROY,
-            Self::Missing => EndReason::TIMEOUT,
-        }
-    }
-}
-
-/// Whether another exit might answer otherwise. A server's own refusal is the same from anywhere.
-fn is_about_the_exit(reason: EndReason) -> bool {
-    matches!(
-        reason,
-        EndReason::EXITPOLICY
-            | EndReason::RESOLVEFAILED
-            | EndReason::NOROUTE
-            | EndReason::TIMEOUT
-            | EndReason::RESOURCELIMIT
-            | EndReason::HIBERNATING
-            | EndReason::INTERNAL
-    )
 }

@@ -1,4 +1,4 @@
-//! What the pool does by the clock: notices silence, closes spent circuits, and builds spares.
+//! What the pool does by the clock: notices silence, and closes spent circuits.
 
 use std::time::{Duration, Instant};
 
@@ -7,15 +7,13 @@ use pqntor_identity::RsaId;
 use pqntor_protocol::circuit::Closure;
 
 use super::Pool;
+use super::answers::MAX_ATTEMPTS;
 use super::circuit::Circuit;
-use super::interface::{Action, CircuitId, CircuitPurpose, Error, StreamId};
-use super::requests::{MAX_ATTEMPTS, Sent, Stage};
-use crate::choice::Need;
+use super::interface::{Action, CircuitId, StreamId};
+use super::requests::{Sent, Stage};
 
-const SPARES: usize = 2;
-/// The pause before spares are built lets a waiting stream go first, and grows while builds fail.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// A sweep looks at every circuit and stream, and is followed by this much rest for each.
+const REST_PER_ITEM: Duration = Duration::from_micros(10);
 /// A guard that leaves a probe unanswered this long is down. It is guard-spec's time to connect.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
 /// An exit that has been silent this long is left for one that is ready. By then it would have
@@ -24,25 +22,13 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(12);
 /// After this long it is left in any case.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(25);
 
-/// When spare circuits may next be built.
-pub(super) struct Spares {
-    not_before: Instant,
-    pause: Duration,
-}
-
-impl Spares {
-    pub(super) fn new(now: Instant) -> Self {
-        Self { not_before: now, pause: SHORTEST_PAUSE }
-    }
-}
-
 impl Pool {
     /// Does all that is due. `last_heard` tells when anything last came over a link from a relay.
     pub fn handle_timeout(&mut self, last_heard: impl Fn(RsaId) -> Option<Instant>) {
         self.deadline = None;
-        if self.settings.use_guards {
-            self.tend_guards(&last_heard);
-        }
+        let items = (self.circuits.len() + self.requests.len()) as u32;
+        self.rests_until = self.now.steady + REST_PER_ITEM * items;
+        self.tend_guards(&last_heard);
         for id in self.circuits.keys().copied().collect::<Vec<_>>() {
             self.tend_circuit(id, &last_heard);
         }
@@ -50,13 +36,6 @@ impl Pool {
             self.tend_request(stream, &last_heard);
         }
         self.top_up();
-    }
-
-    /// A spare was taken or lost.
-    pub(super) fn want_spares(&mut self) {
-        if self.settings.keep_spares {
-            self.wake_by(self.spares.not_before.max(self.now.steady + SHORTEST_PAUSE));
-        }
     }
 
     fn tend_guards(&mut self, last_heard: &impl Fn(RsaId) -> Option<Instant>) {
@@ -89,13 +68,19 @@ impl Pool {
     }
 
     fn tend_request(&mut self, stream: StreamId, last_heard: &impl Fn(RsaId) -> Option<Instant>) {
-        let stage = self.requests[&stream].stage;
+        let request = &self.requests[&stream];
+        // A build that was late may yet be first.
+        let may_move = request.failed_builds > 0
+            && matches!(request.stage, Stage::Pausing(_) | Stage::Awaiting(_));
+        let stage = request.stage;
         match stage {
+            _ if may_move && self.find(stream).is_some_and(Circuit::is_built) => {
+                self.dispatch(stream)
+            }
             Stage::Blocked(until) | Stage::Pausing(until) if self.is_due(until) => {
                 self.dispatch(stream)
             }
-            // The build goes on, and may yet be first.
-            Stage::Awaiting(id) if !self.is_sound(&self.circuits[&id]) => self.dispatch(stream),
+            Stage::Awaiting(id) if self.has_better_guard(&self.circuits[&id]) => self.pause(stream),
             Stage::Sent(sent) if !sent.is_abandoned => self.tend_sent(stream, sent, last_heard),
             _ => {}
         }
@@ -116,7 +101,7 @@ impl Pool {
         if !sent.is_manual {
             guard.into_iter().for_each(|guard| self.listen_to(guard, sent.at, last_heard));
             let is_guard_silent = guard.is_some_and(|guard| self.guards().is_failing(guard));
-            let is_exit_silent = answered < Some(sent.at) && self.is_due(sent.at + answer_time);
+            let is_exit_silent = answered <= Some(sent.at) && self.is_due(sent.at + answer_time);
             if is_exit_silent && !is_guard_silent && !sent.is_doubted {
                 self.doubt(sent.circuit);
             }
@@ -134,23 +119,21 @@ impl Pool {
 
     /// Whether another circuit is ready for a stream. If not, one is started beside the first.
     fn has_alternative(&mut self, stream: StreamId) -> bool {
-        let may_move = self.requests[&stream].attempts + 1 < MAX_ATTEMPTS;
-        let before = self.last_id;
-        if self.evidence.logged.is_some() && !self.is_due(self.spares.not_before) {
-            return false;
+        if let Some(other) = self.find(stream) {
+            return other.is_built() && self.requests[&stream].attempts + 1 < MAX_ATTEMPTS;
         }
-        let Ok(other) = self.find_or_start(stream) else { return false };
-        if self.last_id != before {
-            self.pause_building();
+        if self.take_turn_to_build() {
+            // With no path to be had, the stream stays where it is.
+            let _ = self.start_for(stream);
         }
-        may_move && self.circuits[&other].is_built()
+        false
     }
 
     /// The guard answers and the exit doesn't. The server may be slow, or a relay may have stopped,
     /// and a new circuit will tell which.
     fn doubt(&mut self, id: CircuitId) {
         let circuit = &self.circuits[&id];
-        circuit.beyond_guard().for_each(|relay| self.suspects.accuse(relay, self.now.steady));
+        self.suspects.accuse(circuit.beyond_guard(), self.accusation());
         let exit = &circuit.exit().nickname;
         self.evidence.problem = Some(format!("a request to the exit {exit} has had no answer"));
     }
@@ -163,7 +146,9 @@ impl Pool {
         since: Instant,
         last_heard: &impl Fn(RsaId) -> Option<Instant>,
     ) {
-        let (now, heard) = (self.now.steady, last_heard(guard).map_or(since, |it| it.max(since)));
+        // The link that carried the latest answer may have closed.
+        let heard = last_heard(guard).max(self.guards().answered(guard));
+        let (now, heard) = (self.now.steady, heard.map_or(since, |it| it.max(since)));
         if self.is_due(heard + self.timing.quiet_time().max(heard - since))
             && let Some(guard) = self.guards_mut().question(guard, now)
         {
@@ -174,42 +159,5 @@ impl Pool {
 
     fn probe_timeout(&self) -> Duration {
         PROBE_TIMEOUT.max(2 * self.timing.probe_time())
-    }
-
-    fn top_up(&mut self) {
-        if !self.settings.keep_spares || self.directory.is_err() {
-            return;
-        }
-        let is_spare = |circuit: &&Circuit| {
-            circuit.claim.is_none()
-                && circuit.takes_streams(&self.settings, self.now.steady)
-                && self.is_sound(circuit)
-        };
-        let missing = SPARES - self.circuits.values().filter(is_spare).take(SPARES).count();
-        if missing == 0 || !self.is_due(self.spares.not_before) {
-            return;
-        }
-        let outcome = (0..missing).try_for_each(|_| self.build_spare());
-        if let Err(error) = &outcome {
-            self.report_problem(error.to_string());
-            self.actions.push_back(Action::RefreshDirectory);
-        }
-        self.pause_building();
-        if outcome.is_err() {
-            self.wake_by(self.spares.not_before);
-        }
-    }
-
-    fn build_spare(&mut self) -> Result<(), Error> {
-        let for_the_web = self.choose(Need::Name { port: 443 }, &Default::default());
-        let plan = for_the_web.or_else(|_| self.choose(Need::AnyExit, &Default::default()))?;
-        self.start(plan, CircuitPurpose::General, false).map(drop)
-    }
-
-    fn pause_building(&mut self) {
-        let is_failing = self.evidence.problem.is_some();
-        let pause =
-            if is_failing { (2 * self.spares.pause).min(LONGEST_PAUSE) } else { SHORTEST_PAUSE };
-        self.spares = Spares { not_before: self.now.steady + pause, pause };
     }
 }

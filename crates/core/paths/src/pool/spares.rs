@@ -1,0 +1,80 @@
+//! Circuits that are built ahead of need, and the pace at which they are replaced.
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use super::Pool;
+use super::circuit::Circuit;
+use super::interface::{Action, CircuitPurpose, Error};
+use crate::choice::Need;
+
+const SPARES: usize = 2;
+/// The pause before spares are built lets a waiting stream go first, and grows while builds fail.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// When a circuit that no stream waits for may next be built.
+pub(super) struct Pacing {
+    not_before: Instant,
+    pause: Duration,
+    has_lost_new_spare: bool,
+}
+
+impl Pacing {
+    pub(super) fn new(now: Instant) -> Self {
+        Self { not_before: now, pause: SHORTEST_PAUSE, has_lost_new_spare: false }
+    }
+
+    /// A relay that destroys each circuit once it is built must not keep the client building.
+    pub(super) fn note_lost_spare(&mut self, age: Duration) {
+        self.has_lost_new_spare |= age < LONGEST_PAUSE;
+    }
+}
+
+impl Pool {
+    /// A spare was taken or lost.
+    pub(super) fn want_spares(&mut self) {
+        if self.settings.keep_spares {
+            self.wake_by(self.pacing.not_before.max(self.now.steady + SHORTEST_PAUSE));
+        }
+    }
+
+    pub(super) fn top_up(&mut self) {
+        if !self.settings.keep_spares || self.directory.is_err() {
+            return;
+        }
+        let is_spare = |circuit: &&Circuit| {
+            circuit.takes_streams(&self.settings, self.now.steady) && self.is_sound(circuit)
+        };
+        let unclaimed = self.claims.unclaimed().map(|id| &self.circuits[&id]);
+        let missing = SPARES - unclaimed.filter(is_spare).take(SPARES).count();
+        if missing == 0 || !self.take_turn_to_build() {
+            return;
+        }
+        if let Err(error) = (0..missing).try_for_each(|_| self.build_spare()) {
+            self.report_problem(error.to_string());
+            self.actions.push_back(Action::RefreshDirectory);
+            self.want_spares();
+        }
+    }
+
+    /// Whether the pause is over. If so the next begins, and if not the pool is woken at its end.
+    pub(super) fn take_turn_to_build(&mut self) -> bool {
+        if !self.is_due(self.pacing.not_before) {
+            return false;
+        }
+        let pacing = &mut self.pacing;
+        let is_failing =
+            mem::take(&mut pacing.has_lost_new_spare) || self.evidence.problem.is_some();
+        pacing.pause =
+            if is_failing { (2 * pacing.pause).min(LONGEST_PAUSE) } else { SHORTEST_PAUSE };
+        pacing.not_before = self.now.steady + pacing.pause;
+        true
+    }
+
+    fn build_spare(&mut self) -> Result<(), Error> {
+        let for_the_web = self.choose(Need::Name { port: 443 }, &Default::default());
+        let plan = for_the_web.or_else(|_| self.choose(Need::AnyExit, &Default::default()))?;
+        self.start(plan, CircuitPurpose::General, false).map(drop)
+    }
+}
