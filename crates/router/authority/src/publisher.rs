@@ -71,20 +71,6 @@ const ROLL_CALL: Duration = Duration::from_secs(5);
 const MAX_LEAD: SignedDuration = SignedDuration::from_secs(10);
 const SLOWED: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy)]
-struct Pace {
-    fresh: SignedDuration,
-    probes: Duration,
-}
-
-impl Pace {
-    /// Stock tor takes no shorter freshness than 10 s in a test network, and 5 minutes elsewhere.
-    fn of(settings: &Settings) -> Self {
-        let (fresh, probes) = if settings.is_test_network { (20, 10) } else { (600, 30) };
-        Self { fresh: SignedDuration::from_secs(fresh), probes: Duration::from_secs(probes) }
-    }
-}
-
 struct Publisher {
     env: Environment,
     settings: Arc<Settings>,
@@ -92,7 +78,6 @@ struct Publisher {
     directory: Directory,
     desk: Desk,
     signer: Arc<Signer>,
-    pace: Pace,
     allowed: Arc<AllowList>,
     roster: Roster,
     probes: Probes,
@@ -112,10 +97,10 @@ struct Publisher {
 impl Publisher {
     async fn new(settings: Arc<Settings>, parts: Parts) -> (Self, mpsc::Receiver<Outcome>) {
         let Parts { env, store, connector, directory, desk, keys, identity, dir_port, .. } = parts;
-        let (signer, pace) = (Signer { identity, keys, dir_port }, Pace::of(&settings));
+        let signer = Signer { identity, keys, dir_port };
         signer.check_torrc(&settings);
         directory.until_the_clock_is_set().await;
-        let (probes, outcomes) = Probes::new(env.clone(), connector, pace.probes);
+        let (probes, outcomes) = Probes::new(env.clone(), connector, settings.probe_interval);
         let mut publisher = Self {
             allowed: allow_list(&settings, &signer),
             roster: Roster::new(signer.id()),
@@ -133,7 +118,6 @@ impl Publisher {
             store,
             directory,
             desk,
-            pace,
             probes,
         };
         publisher.recall();
@@ -255,7 +239,7 @@ impl Publisher {
         let now = self.env.clock.now();
         let next = self.lifetime().map_or(0, |last| last.valid_after.as_second() + 1);
         let valid_after = Timestamp::from_second(next.max(now.as_second())).unwrap_or(now);
-        let lifetime = Lifetime::starting(valid_after, self.pace.fresh);
+        let lifetime = Lifetime::starting(valid_after, freshness(&self.settings));
         // Clients would take anything dated by a clock that has fallen behind for a rollback.
         lifetime.check(now)?;
         if valid_after.duration_since(now) > MAX_LEAD {
@@ -292,6 +276,11 @@ impl Publisher {
     fn lifetime(&self) -> Option<Lifetime> {
         self.cache.consensus(Flavor::Microdesc).map(|last| last.lifetime())
     }
+}
+
+/// Stock tor takes no shorter freshness than 10 s in a test network, and 5 minutes elsewhere.
+fn freshness(settings: &Settings) -> SignedDuration {
+    SignedDuration::from_secs(if settings.is_test_network { 20 } else { 600 })
 }
 
 fn allow_list(settings: &Settings, signer: &Signer) -> Arc<AllowList> {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use pqntor_identity::{Ed25519Id, PqId, RsaId};
 use pqntor_paths::NodeSet;
@@ -18,7 +19,9 @@ pub struct Settings {
     pub vote_exit: Vote,
     /// Lists a relay before it has been probed.
     pub assumes_reachable: bool,
-    /// A test network gets consensuses and probes more often.
+    /// How often it checks that a relay which answered still does.
+    pub probe_interval: Duration,
+    /// A test network gets consensuses more often.
     pub is_test_network: bool,
 }
 

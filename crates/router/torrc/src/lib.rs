@@ -85,6 +85,7 @@ pub struct Config {
     pub vote_guard: Vote,
     pub vote_exit: Vote,
     pub assume_reachable: bool,
+    pub probe_interval: Duration,
 
     /// The whole policy: `ExitRelay`, the private ranges and the default ending are folded in.
     pub exit_policy: ExitPolicy,

@@ -56,6 +56,8 @@ pub(super) const OPTIONS: &[Setting] = &[
     list("PQAllowRelay", |c, v| add(&mut c.allowed_relays, parsed(v))).live(),
     one("PQAllowAnyRelay", "0", |c, v| set(&mut c.allow_any_relay, switch(v))).live(),
     one("AssumeReachable", "0", |c, v| set(&mut c.assume_reachable, switch(v))),
+    one("PQProbeInterval", "30", |c, v| set(&mut c.probe_interval, timeout(v, 30)))
+        .when(|c| c.testing_network, "10"),
     one("TestingDirAuthVoteGuard", "", |c, v| some(&mut c.vote_guard.relays, parsed(v))).live(),
     one("TestingDirAuthVoteGuardIsStrict", "0", |c, v| set(&mut c.vote_guard.strict, switch(v))).live(),
     one("TestingDirAuthVoteExit", "", |c, v| some(&mut c.vote_exit.relays, parsed(v))).live(),

@@ -61,6 +61,7 @@ impl Config {
             vote_guard: self.vote_guard.clone(),
             vote_exit: self.vote_exit.clone(),
             assumes_reachable: self.assume_reachable,
+            probe_interval: self.probe_interval,
             is_test_network: self.testing_network,
         }
     }

@@ -6,7 +6,14 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::{minutes, seconds};
 
 const THREE_GUARDS: Layout = Layout { guards: 3, exits: 2, clients: 1 };
-const MANY_GUARDS: Layout = Layout { guards: 22, exits: 1, clients: 1 };
+
+/// More guards than a client samples, which the authority seldom probes.
+async fn many_guards(seed: u64) -> Simulation {
+    let net = Simulation::lay_out(seed, Layout { guards: 22, exits: 1, clients: 1 });
+    net["authority"].set("PQProbeInterval", "1 hour");
+    net.start_all().await;
+    net
+}
 
 /// The relays that one of the client's files names.
 pub fn stored<'a>(net: &'a Simulation, client: &Machine, file: &str) -> Vec<&'a str> {
@@ -49,7 +56,7 @@ async fn a_path_of_geostationary_links_builds_through_one_guard() {
 
 #[tokio::test(start_paused = true)]
 async fn a_spell_offline_confirms_no_guard_and_entry_nodes_work_afterwards() {
-    let net = Simulation::start(1, MANY_GUARDS).await;
+    let net = many_guards(1).await;
     let (client, guard) = (&net["c0"], net.guard_of("c0").name());
     for outage in [LinkState::Cut, LinkState::Silent] {
         net.set_uplink("c0", outage);
@@ -77,7 +84,7 @@ async fn a_spell_offline_confirms_no_guard_and_entry_nodes_work_afterwards() {
 
 #[tokio::test(start_paused = true)]
 async fn a_network_that_blocks_guards_learns_of_no_more_than_the_sample() {
-    let net = Simulation::start(2, MANY_GUARDS).await;
+    let net = many_guards(2).await;
     let (client, sample) = (&net["c0"], stored(&net, &net["c0"], "guard-sample"));
     sample.iter().for_each(|guard| net.set_link("c0", guard, LinkState::Cut));
     net.take_contacts("c0");
@@ -140,7 +147,7 @@ async fn with_a_directory_a_client_asks_only_its_guards_and_one_cannot_withhold_
     client.start().unwrap();
     // The guard works, and the authority finds it reachable, but it has stopped fetching.
     net[guard].shift_clock(jiff::SignedDuration::from_hours(-2));
-    let (began, published) = (Instant::now(), client.now());
+    let (began, published) = (Instant::now(), net["authority"].node().directory.usable().unwrap().lifetime().valid_after);
     let is_newer =
         || client.node().directory.usable().ok().filter(|it| it.lifetime().valid_after > published);
     until(minutes(30), is_newer).await;

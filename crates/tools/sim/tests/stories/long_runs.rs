@@ -8,7 +8,10 @@ use crate::{minutes, seconds};
 
 #[tokio::test(start_paused = true)]
 async fn ten_relays_and_three_clients_live_through_six_hours() {
-    let net = Simulation::start(1, Layout { guards: 7, exits: 3, clients: 3 }).await;
+    let net = Simulation::lay_out(1, Layout { guards: 7, exits: 3, clients: 3 });
+    // At the usual rate, the handshakes of 8,000 probes would be most of the work.
+    net["authority"].set("PQProbeInterval", "10 minutes");
+    net.start_all().await;
     let guards = ["c0", "c1", "c2"].map(|client| net.guard_of(client).name().to_owned());
     let episode = |hour: u64, fault| Episode {
         fault,
