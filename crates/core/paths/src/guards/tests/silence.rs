@@ -45,6 +45,21 @@ fn three_frozen_guards_are_left_within_a_minute() {
     let start = network.now;
     assert!(!primary.contains(&network.fetch_path("first")[0]));
     assert!(network.now - start < secs(20));
+    // While the three get their second chance, no further guard learns of the client.
+    assert_eq!(network.probes.iter().filter(|guard| !primary.contains(guard)).count(), 1);
+}
+
+#[test]
+fn a_build_that_was_lost_in_a_freeze_is_not_held_against_the_guard_a_minute_later() {
+    let (mut network, [first, ..]) = settled_client();
+    network.fail(&first, Fault::Frozen);
+    network.fetch("a").unwrap();
+    network.mend(&first);
+    network.run_for(secs(50));
+    assert_eq!(network.fetch_path("b")[0], first);
+    network.run_for(secs(10));
+    assert!(network.pool.circuit(2).is_none());
+    assert_eq!(network.fetch_path("c")[0], first);
 }
 
 #[test]

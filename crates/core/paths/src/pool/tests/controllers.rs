@@ -96,6 +96,19 @@ fn closing_a_build_blames_nobody_and_its_stream_gets_another() {
 }
 
 #[test]
+fn a_controllers_circuit_is_kept_for_half_an_hour_after_its_last_stream() {
+    let mut network = Network::new("g m e");
+    let (circuit, stream) =
+        (launch(&mut network, "g m e", Controller), network.add_stream("a", WEB));
+    network.decide(|pool| pool.attach(stream, Some(circuit))).unwrap();
+    network.end(stream);
+    network.run_for(secs(1799));
+    assert_eq!(network.built(), [circuit]);
+    network.run_for(secs(1));
+    assert!(network.built().is_empty());
+}
+
+#[test]
 fn a_hop_too_many_changes_nothing() {
     let mut network = with_spares("g m e");
     network.decide(|pool| pool.hop_added(1, Cipher::Tor1));

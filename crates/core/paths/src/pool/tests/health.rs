@@ -106,7 +106,12 @@ fn a_circuit_with_no_post_quantum_hop_draws_one_warning_unless_that_was_asked_fo
     ] {
         let rules = Rules { suite, require: Requirement::None, ..Rules::default() };
         let mut network = Network::with(Settings { rules, ..settings() }, names);
-        assert_eq!(["a", "b"].map(|user| network.fetch(user)), [Ok(1), Ok(2)]);
-        assert_eq!((network.circuits[&1].suite(), network.warnings.len()), (got, warnings));
+        for user in ["a", "b"] {
+            let circuit = network.fetch(user).unwrap();
+            assert_eq!(
+                (network.circuits[&circuit].suite(), network.warnings.len()),
+                (got, warnings)
+            );
+        }
     }
 }
