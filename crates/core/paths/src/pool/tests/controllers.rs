@@ -1,11 +1,12 @@
 use pqntor_cell::Cipher;
 use pqntor_cell::create::DestroyReason;
+use pqntor_protocol::Carriage;
 use pqntor_protocol::circuit::Closure;
 
 use super::with_spares;
 use crate::CircuitPurpose::{self, Controller, General};
-use crate::fixtures::{Fault, Network, WEB, secs};
-use crate::{CircuitId, CircuitState, Error};
+use crate::fixtures::{Fault, Network, WEB, secs, settings};
+use crate::{Build, CircuitId, CircuitState, Error, Rules, Settings};
 
 fn launch(network: &mut Network, names: &str, purpose: CircuitPurpose) -> CircuitId {
     let path = network.relays(names);
@@ -27,7 +28,8 @@ fn the_client_uses_a_controllers_circuit_only_if_it_is_general_and_long_enough()
 
 #[test]
 fn a_controller_extends_a_circuit_and_puts_two_users_on_it() {
-    let mut network = Network::new("g m e");
+    let rules = Rules { build: Build::OnePass, ..Rules::default() };
+    let mut network = Network::with(Settings { rules, ..settings() }, "g m e");
     let circuit = launch(&mut network, "g", General);
     let (a, b, rest) =
         (network.add_stream("a", WEB), network.add_stream("b", WEB), network.relays("m e"));
@@ -42,6 +44,7 @@ fn a_controller_extends_a_circuit_and_puts_two_users_on_it() {
         assert_eq!(network.wait_for(stream), Ok(circuit));
     }
     assert_eq!(network.path(circuit), ["g", "m", "e"]);
+    assert_eq!(network.circuits[&circuit].path[2].carriage, Carriage::Telescoping);
     assert_eq!(network.pool.attach(a, None), Err(Error::StreamUnfit));
     assert_eq!(network.pool.extend(circuit, &rest), Err(Error::CircuitUnfit));
     assert_ne!(network.fetch("a").unwrap(), circuit);
