@@ -1,4 +1,7 @@
 //! Plots as SVG, which needs no script, style sheet or font of its own.
+//!
+//! These are drawn here rather than by `plotters`, whose box plots end their whiskers at computed
+//! fences and so show times that never occurred. It has no outliers or open intervals either.
 
 mod axis;
 mod canvas;

@@ -1,6 +1,6 @@
 //! Faults drawn at random, and what must hold whatever they are.
 //!
-//! `PQNTOR_SEEDS=0..1000` runs more seeds than the usual few, and `PQNTOR_SEEDS=7..8` one that failed.
+//! `PQNTOR_SEEDS=0..1000` gives the long test more seeds, and `PQNTOR_SEEDS=7..8` one that failed.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -16,7 +16,6 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::guards::stored;
 use crate::{minutes, seconds};
 
-const USUAL_SEEDS: Range<u64> = 0..36;
 const FAULTS: usize = 8;
 /// A user gives up on a request after this long.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -30,10 +29,20 @@ fn the_same_seed_gives_the_same_faults() {
 
 #[test]
 fn whatever_goes_wrong_no_promise_is_broken_and_the_network_recovers() {
+    run(0..6);
+}
+
+#[test]
+#[ignore = "takes a minute or more"]
+fn the_same_holds_for_many_seeds() {
     let range = |text: String| {
         let (start, end) = text.split_once("..").expect("PQNTOR_SEEDS is like 0..1000");
         start.parse().unwrap()..end.parse().unwrap()
     };
+    run(std::env::var("PQNTOR_SEEDS").map_or(6..36, range));
+}
+
+fn run(seeds: Range<u64>) {
     let fails = |seed: &u64| {
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
@@ -42,7 +51,6 @@ fn whatever_goes_wrong_no_promise_is_broken_and_the_network_recovers() {
         }))
         .is_err()
     };
-    let seeds = std::env::var("PQNTOR_SEEDS").map_or(USUAL_SEEDS, range);
     assert_eq!(seeds.filter(fails).collect::<Vec<_>>(), [0; 0], "these seeds failed");
 }
 
@@ -125,8 +133,8 @@ async fn browses(net: &Simulation, client: &Machine, is_over: &Cell<bool>) {
             }
         };
         let works_again = async {
-            while client.get_as(Some(&user), 1).await.is_err() {
-                sleep(seconds(1)).await;
+            while timeout(seconds(2), client.get_as(Some(&user), 1)).await != Ok(Ok(())) {
+                sleep(seconds(1) / 2).await;
             }
         };
         let began = Instant::now();

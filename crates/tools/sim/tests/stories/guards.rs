@@ -147,7 +147,10 @@ async fn with_a_directory_a_client_asks_only_its_guards_and_one_cannot_withhold_
     client.start().unwrap();
     // The guard works, and the authority finds it reachable, but it has stopped fetching.
     net[guard].shift_clock(jiff::SignedDuration::from_hours(-2));
-    let (began, published) = (Instant::now(), net["authority"].node().directory.usable().unwrap().lifetime().valid_after);
+    let (began, published) = (
+        Instant::now(),
+        net["authority"].node().directory.usable().unwrap().lifetime().valid_after,
+    );
     let is_newer =
         || client.node().directory.usable().ok().filter(|it| it.lifetime().valid_after > published);
     until(minutes(30), is_newer).await;

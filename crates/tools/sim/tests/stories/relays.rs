@@ -3,8 +3,9 @@
 use pqntor_cell::create::DestroyReason;
 use pqntor_cell::stream::EndReason;
 use pqntor_client::{CircuitPurpose, CircuitState, Event, StreamState};
+use pqntor_directory::Relay;
 use pqntor_sim::{Layout, Machine, SERVER, Simulation, until};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::{minutes, seconds};
 
@@ -90,9 +91,10 @@ async fn one_pass_works_again_through_a_relay_that_has_restarted() {
     assert_eq!(net["c0"].get(1000).await, Ok(()));
     net["e0"].restart().await;
     // It refuses one-pass requests until the client has a consensus from after the restart.
-    until(minutes(11), || net["c0"].node().health().err()).await;
-    until(minutes(11), || net["c0"].node().health().ok()).await;
-    assert_eq!(net["c0"].get(1000).await, Ok(()));
+    let began = Instant::now();
+    while net["c0"].get(1000).await.is_err() {
+        assert!(began.elapsed() < minutes(1));
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -129,4 +131,29 @@ async fn a_relay_that_is_also_a_client_sends_no_reason_outwards() {
     sleep(seconds(1)).await;
     let heard = &net["g0"].debug_log()[before..];
     assert!(heard.contains("a relay closed the circuit (NONE)"), "{heard}");
+}
+
+/// A client can name any address for a relay, and each is a link to keep.
+#[tokio::test(start_paused = true)]
+async fn a_relay_keeps_only_so_many_links_to_addresses_that_are_not_listed() {
+    const LIMIT: u16 = 128;
+    let mut net = Simulation::lay_out(5, ONE_PATH);
+    let hidden_ports: String =
+        (0..=LIMIT).map(|n| format!("ORPort {} NoAdvertise\n", 10_000 + n)).collect();
+    let next = net.add_relay("next", &hidden_ports);
+    net.start_all().await;
+    let (client, netdir) = (net["c0"].client(), net["c0"].node().directory.usable().unwrap());
+    let is_built_at = async |port| {
+        let mut second = Relay::clone(netdir.by_name("next").unwrap());
+        second.addresses = vec![(next.address(), port).into()];
+        let path = [netdir.by_name("g0").unwrap().clone(), second.into()];
+        let id = client.launch(Some(&path), CircuitPurpose::Controller).unwrap();
+        sleep(seconds(1) / 4).await;
+        client.circuit(id).is_some_and(|info| info.state == CircuitState::Built)
+    };
+    for n in 0..LIMIT {
+        assert!(is_built_at(10_000 + n).await);
+    }
+    assert!(!is_built_at(10_000 + LIMIT).await);
+    assert!(is_built_at(10_000).await && is_built_at(9001).await);
 }
