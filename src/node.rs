@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow};
 use pqntor_authority::AuthorityKeys;
 use pqntor_host::{Random, Store};
+use pqntor_node::Signals;
 use pqntor_node::log::Logs;
 use pqntor_relay::keys::Identity;
 use pqntor_torrc::{Config, PasswordHash};
@@ -37,14 +38,16 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if let Some(password) = args.hash_password {
         return output::line(PasswordHash::new(password.as_bytes(), &mut Random::system().rng()));
     }
-    let config = load(&args.torrc.unwrap_or_default(), &args.options).map_err(bad_input)?;
+    let load = || load(&args.torrc.unwrap_or_default(), &args.options).map_err(bad_input);
     if args.verify_config {
-        config.warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
+        load()?.warnings.iter().for_each(|it| output::note(format_args!("warning: {it}")));
         return output::line("Configuration was valid");
     }
     if args.list_fingerprint {
-        return list_identities(&config);
+        return list_identities(&load()?);
     }
+    let signals = Signals::catch().context("cannot catch signals")?;
+    let config = load()?;
     let logs = Logs::init(&config)?;
     raise_file_limit();
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
@@ -52,7 +55,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         runtime.worker_threads(threads);
     }
     let runtime = runtime.enable_all().build().context("cannot start the node's threads")?;
-    let outcome = runtime.block_on(serve(config, logs));
+    let outcome = runtime.block_on(async {
+        Ok(pqntor_node::run(config, logs, signals, signals::stop_request()?).await?)
+    });
     // A name lookup that hangs must not hold up the exit. Files are only ever replaced whole.
     runtime.shutdown_background();
     outcome
@@ -69,15 +74,13 @@ fn load(torrc: &Path, options: &[String]) -> anyhow::Result<Config> {
     if let [name] = rest {
         return Err(anyhow!("the option {name} lacks its value"));
     }
-    Ok(Config::load_with(torrc, pairs.iter().cloned().map(Into::into).collect())?)
-}
-
-async fn serve(config: Config, logs: Logs) -> anyhow::Result<()> {
-    let stop = signals::stop_request()?;
-    tokio::select! {
-        outcome = pqntor_node::run(config, logs) => Ok(outcome?),
-        () = stop => Ok(()),
-    }
+    Config::load_with(torrc, pairs.iter().cloned().map(Into::into).collect()).map_err(|error| {
+        // Each complaint gets a line. The last is printed as the command's own error.
+        let mut complaints = error.complaints().to_vec();
+        let last = complaints.pop().unwrap_or_default();
+        complaints.iter().for_each(|complaint| output::note(format_args!("error: {complaint}")));
+        anyhow!(last)
+    })
 }
 
 fn list_identities(config: &Config) -> anyhow::Result<()> {

@@ -30,6 +30,42 @@ pub struct ExitOptions {
     pub own_addresses: Vec<IpAddr>,
 }
 
+impl ExitOptions {
+    /// The rules that come ahead of the operator's.
+    pub fn refusals(&self) -> ExitPolicy {
+        let mut refused = Vec::new();
+        if !self.ipv6 {
+            refused.push(ANY_V6);
+        }
+        if self.reject_private {
+            refused.extend(PRIVATE);
+            refused.extend(self.own_addresses.iter().map(|own| IpNet::from(own.to_canonical())));
+        }
+        let rules = refused.into_iter().map(|net| Rule { accept: false, net, ports: ALL_PORTS });
+        ExitPolicy { rules: rules.collect() }
+    }
+}
+
+/// Reads `ADDRESS`, `ADDRESS/BITS` or `ADDRESS/DOTTED-MASK`. Brackets around IPv6 are optional.
+pub fn parse_network(text: &str) -> Option<IpNet> {
+    let text = text.replace(['[', ']'], "");
+    let net: IpNet = match text.split_once('/') {
+        None => text.parse::<IpAddr>().ok()?.into(),
+        Some((host, mask)) if mask.contains('.') => {
+            Ipv4Net::with_netmask(host.parse().ok()?, mask.parse().ok()?).ok()?.into()
+        }
+        Some((host, bits)) => {
+            text.parse().ok().or_else(|| IpNet::new(host.parse().ok()?, bits.parse().ok()?).ok())?
+        }
+    };
+    // Addresses are matched as IPv4 when they are mapped, so networks must be too.
+    let mapped_bits = net.prefix_len().checked_sub(96);
+    match (net.addr().to_canonical(), mapped_bits) {
+        (IpAddr::V4(mapped), Some(bits)) => Some(Ipv4Net::new(mapped, bits).ok()?.trunc().into()),
+        _ => Some(net.trunc()),
+    }
+}
+
 impl ExitPolicy {
     /// Adds the rules of a later `ExitPolicy` line.
     pub fn append(&mut self, mut later: Self) {
@@ -39,16 +75,8 @@ impl ExitPolicy {
     /// The policy in force at an exit whose operator wrote these rules.
     #[must_use]
     pub fn for_exit(&self, options: &ExitOptions) -> Self {
-        let mut refused = Vec::new();
-        if !options.ipv6 {
-            refused.push(ANY_V6);
-        }
-        if options.reject_private {
-            refused.extend(PRIVATE);
-            refused.extend(options.own_addresses.iter().map(|own| IpNet::from(own.to_canonical())));
-        }
-        let refusals = refused.into_iter().map(|net| Rule { accept: false, net, ports: ALL_PORTS });
-        let mut rules: Vec<_> = refusals.chain(self.rules.iter().cloned()).collect();
+        let mut rules = options.refusals().rules;
+        rules.extend_from_slice(&self.rules);
 
         let (accept, listed) =
             if options.reduced { (true, REDUCED_PORTS) } else { (false, ABUSED_PORTS) };
@@ -75,6 +103,28 @@ impl ExitPolicy {
     /// Whether any address is allowed on this port; if not, resolving a name is pointless.
     pub fn may_allow_port(&self, port: u16) -> bool {
         [ANY_V4, ANY_V6].iter().any(|family| self.allows_some(family, port))
+    }
+
+    pub fn may_allow_ipv6(&self) -> bool {
+        let mut rules = self.rules.iter().filter(|rule| ANY_V6.contains(&rule.net));
+        rules.any(|rule| self.verdict_on(rule) == Some(true))
+    }
+
+    /// Whether these rules match every destination, so that no later rule counts.
+    pub fn is_exhaustive(&self) -> bool {
+        let everything = [ANY_V4, ANY_V6].map(|net| Rule { accept: false, net, ports: ALL_PORTS });
+        everything.iter().all(|all| self.verdict_on(all).is_some())
+    }
+
+    /// Whether `later` would decide nothing behind these rules, which in part say the opposite.
+    pub fn overrules(&self, later: &Self) -> bool {
+        later.rules.iter().all(|rule| self.verdict_on(rule).is_some())
+            && later.rules.iter().any(|rule| self.verdict_on(rule) == Some(!rule.accept))
+    }
+
+    /// Whether the first rule that matches all that `other` does accepts.
+    fn verdict_on(&self, other: &Rule) -> Option<bool> {
+        self.rules.iter().find(|rule| rule.covers(other)).map(|rule| rule.accept)
     }
 
     pub(crate) fn summary_v4(&self) -> PortSummary {
@@ -265,21 +315,9 @@ fn parse_rule(text: &str) -> Result<Vec<Rule>, &'static str> {
     Ok(nets.into_iter().map(|net| Rule { accept, net, ports: ports.clone() }).collect())
 }
 
+/// Before a port, an IPv6 address needs its brackets, and an IPv4 address has none.
 fn parse_net(text: &str) -> Option<IpNet> {
-    let (host, mask) = text.split_once('/').map_or((text, None), |(host, mask)| (host, Some(mask)));
-    let address = match host.strip_prefix('[') {
-        Some(rest) => IpAddr::V6(rest.strip_suffix(']')?.parse().ok()?),
-        None => IpAddr::V4(host.parse().ok()?),
-    };
-    let net = match mask {
-        None => IpNet::from(address),
-        Some(mask) if mask.contains('.') && address.is_ipv4() => {
-            IpNet::with_netmask(address, mask.parse().ok()?).ok()?
-        }
-        Some(bits) => IpNet::new(address, bits.parse().ok()?).ok()?,
-    };
-    // Destinations are matched as IPv4 when they are mapped, so rules must be too.
-    let canonical = address.to_canonical();
-    let mapped_bits = if canonical == address { 0 } else { 96 };
-    Some(IpNet::new(canonical, net.prefix_len().checked_sub(mapped_bits)?).ok()?.trunc())
+    let host = text.split('/').next()?;
+    let is_bracketed = host.starts_with('[') && host.ends_with(']');
+    parse_network(text).filter(|_| is_bracketed == host.contains(':'))
 }

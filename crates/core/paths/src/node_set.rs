@@ -1,10 +1,10 @@
 //! The lists of relays that `EntryNodes` and its kin take.
 
-use std::net::IpAddr;
+use std::net::SocketAddr;
 use std::str::FromStr;
 
 use ipnet::IpNet;
-use pqntor_directory::Relay;
+use pqntor_directory::{Relay, parse_network};
 use pqntor_identity::RsaId;
 
 /// Relays named by nickname, fingerprint or network, or all of them by `*`.
@@ -20,22 +20,23 @@ enum Entry {
 }
 
 impl NodeSet {
-    /// Whether the set names this relay, leaving its addresses aside.
-    pub fn contains(&self, id: &RsaId, nickname: &str) -> bool {
+    /// Adds the relays of a later line for the same option.
+    pub fn append(&mut self, mut later: Self) {
+        self.0.append(&mut later.0);
+    }
+
+    /// Whether the set has the relay that is known by these.
+    pub fn contains(&self, id: &RsaId, nickname: &str, addresses: &[SocketAddr]) -> bool {
         self.0.iter().any(|entry| match entry {
             Entry::All => true,
             Entry::Fingerprint(named) => named == id,
             Entry::Nickname(named) => named.eq_ignore_ascii_case(nickname),
-            Entry::Network(_) => false,
+            Entry::Network(network) => addresses.iter().any(|it| network.contains(&it.ip())),
         })
     }
 
     pub fn includes(&self, relay: &Relay) -> bool {
-        let hosts = |entry: &Entry| {
-            matches!(entry, Entry::Network(network)
-                if relay.addresses.iter().any(|address| network.contains(&address.ip())))
-        };
-        self.contains(&relay.rsa_id, &relay.nickname) || self.0.iter().any(hosts)
+        self.contains(&relay.rsa_id, &relay.nickname, &relay.addresses)
     }
 }
 
@@ -51,14 +52,19 @@ impl FromStr for NodeSet {
 impl Entry {
     fn parse(name: &str) -> Result<Self, String> {
         let fingerprint = name.split(['~', '=']).next().unwrap_or(name);
-        let network = name.replace(['[', ']'], "");
-        if name == "*" {
+        let network = match name.trim_end_matches(":*") {
+            "*4" => "0.0.0.0/0",
+            "*6" => "::/0",
+            // A port behind brackets is no part of the address.
+            network => network.split_once("]:").map_or(network, |(address, _)| address),
+        };
+        if network == "*" {
             Ok(Self::All)
         } else if let Ok(id) = fingerprint.parse() {
             Ok(Self::Fingerprint(id))
         } else if name.len() <= 19 && name.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             Ok(Self::Nickname(name.into()))
-        } else if let Ok(network) = network.parse().or(network.parse::<IpAddr>().map(IpNet::from)) {
+        } else if let Some(network) = parse_network(network) {
             Ok(Self::Network(network))
         } else if name.starts_with('{') {
             Err(format!("{name} is a country, and pqntor has no GeoIP data; list the relays"))

@@ -37,7 +37,7 @@ pub struct Request {
     pub port: u16,
     /// The user name and password, as one value that differs whenever either does.
     pub credentials: Vec<u8>,
-    is_socks5: bool,
+    pub is_socks5: bool,
 }
 
 /// The reply codes of SOCKS5.

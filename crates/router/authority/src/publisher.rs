@@ -269,7 +269,7 @@ impl Publisher {
         self.roster.listings(&|relay, flag| {
             let vote =
                 if flag == Flags::GUARD { &settings.vote_guard } else { &settings.vote_exit };
-            vote.decide(&relay.rsa_id, &relay.nickname)
+            vote.decide(&relay.rsa_id, &relay.nickname, &relay.addresses)
         })
     }
 

@@ -1,6 +1,7 @@
 //! What the operator has set for an authority.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -42,8 +43,9 @@ pub struct Vote {
 
 impl Vote {
     /// Whether the relay gets the flag, or `None` where its merits decide.
-    pub fn decide(&self, id: &RsaId, nickname: &str) -> Option<bool> {
-        let listed = self.relays.as_ref().is_some_and(|relays| relays.contains(id, nickname));
+    pub fn decide(&self, id: &RsaId, nickname: &str, addresses: &[SocketAddr]) -> Option<bool> {
+        let listed =
+            self.relays.as_ref().is_some_and(|relays| relays.contains(id, nickname, addresses));
         (listed || self.strict).then_some(listed)
     }
 }

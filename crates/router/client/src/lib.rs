@@ -19,4 +19,4 @@ pub use driver::Settings;
 pub use events::{Event, StreamInfo, StreamState};
 pub use pqntor_paths::{CircuitInfo, CircuitPurpose, CircuitState, Error, OpenHop};
 pub use pqntor_protocol::circuit::Closure;
-pub use socks::SocksPort;
+pub use socks::{SocksFlags, SocksPort};

@@ -31,10 +31,20 @@ type Stream = pqntor_circuits::Stream<ClientCircuit>;
 /// A port at which applications ask for streams.
 pub struct SocksPort {
     pub listener: Listener,
+    pub flags: SocksFlags,
+}
+
+/// How one SocksPort treats its streams.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SocksFlags {
     /// Streams to different hosts get different circuits.
     pub isolates_hosts: bool,
     /// Streams to different ports get different circuits.
     pub isolates_ports: bool,
+    /// SOCKS4 and SOCKS5 streams get different circuits.
+    pub isolates_versions: bool,
+    /// A name that has addresses of both families stands for its IPv6 one.
+    pub prefers_ipv6: bool,
 }
 
 /// What an exit has done for a request.
@@ -53,19 +63,11 @@ struct EarlyData {
 
 impl SocksPort {
     pub(crate) fn serve(self, driver: &Arc<Driver>) {
-        let Self { listener, isolates_hosts, isolates_ports } = self;
+        let Self { listener, flags } = self;
         let (policed, own) = (driver.clone(), driver.clone());
         let admits = move |source| policed.settings().socks_policy.allows(source);
         listener.serve(&driver.env, Limit::new(MAX_CONNECTIONS, "socks"), admits, move |app| {
-            let (listener, source) = (app.local_address(), app.remote_address().ip());
-            let isolate = move |asked: &socks::Request| Isolation {
-                listener,
-                source,
-                credentials: asked.credentials.clone(),
-                host: isolates_hosts.then(|| asked.host.clone()),
-                port: isolates_ports.then_some(asked.port),
-            };
-            let serving = serve(own.clone(), app, isolate);
+            let serving = serve(own.clone(), app, flags);
             async {
                 if let Err(error) = serving.await {
                     tracing::debug!("a SOCKS connection ended: {error}");
@@ -75,11 +77,23 @@ impl SocksPort {
     }
 }
 
-async fn serve(
-    driver: Arc<Driver>,
-    mut app: Connection,
-    isolate: impl Fn(&socks::Request) -> Isolation,
-) -> io::Result<()> {
+impl SocksFlags {
+    fn isolation(self, asked: &socks::Request, listener: SocketAddr, source: IpAddr) -> Isolation {
+        let mut credentials = asked.credentials.clone();
+        // The version tells applications apart as their credentials do.
+        credentials.extend(self.isolates_versions.then_some(u8::from(asked.is_socks5)));
+        let host = self.isolates_hosts.then(|| asked.host.clone());
+        let port = self.isolates_ports.then_some(asked.port);
+        Isolation { listener, source, credentials, host, port }
+    }
+
+    /// A SOCKS4 reply has no room for an IPv6 address.
+    fn prefers_ipv6_for(self, asked: &socks::Request) -> bool {
+        self.prefers_ipv6 && (asked.is_socks5 || !asked.is_resolve)
+    }
+}
+
+async fn serve(driver: Arc<Driver>, mut app: Connection, flags: SocksFlags) -> io::Result<()> {
     let mut early = EarlyData::default();
     let asked = match timeout(GREETING_TIMEOUT, negotiate(&mut app, &mut early.bytes)).await?? {
         Ok(asked) => asked,
@@ -87,10 +101,11 @@ async fn serve(
     };
     let (patience, info) =
         (driver.settings().socks_timeout, describe(&asked, app.remote_address()));
-    let mut request = Request::new(driver, info, isolate(&asked), need(&asked));
+    let isolation = flags.isolation(&asked, app.local_address(), app.remote_address().ip());
+    let mut request = Request::new(driver, info, isolation, need(&asked));
     let closing = request.closing();
     let outcome = tokio::select! {
-        outcome = open(&mut request, &asked, &mut app, early) => outcome,
+        outcome = open(&mut request, &asked, flags, &mut app, early) => outcome,
         () = closing.notified() => Err(EndReason::MISC),
         () = sleep(patience) => Err(EndReason::TIMEOUT),
     };
@@ -147,13 +162,14 @@ async fn negotiate(
 async fn open(
     request: &mut Request,
     asked: &socks::Request,
+    flags: SocksFlags,
     app: &mut Connection,
     mut early: EarlyData,
 ) -> Result<Served, EndReason> {
-    let (host, port) = (asked.host.clone(), asked.port);
+    let (host, port, prefer_ipv6) = (asked.host.clone(), asked.port, flags.prefers_ipv6_for(asked));
     let purpose = match asked.is_resolve {
         true => Purpose::Resolve(host),
-        false => Purpose::Connect(Begin { host, port, ipv4: true, ipv6: true, prefer_ipv6: false }),
+        false => Purpose::Connect(Begin { host, port, ipv4: true, ipv6: true, prefer_ipv6 }),
     };
     loop {
         let (id, circuit) = request.circuit().await?;
@@ -184,7 +200,8 @@ async fn open(
                 return Ok(Served::Connected(stream));
             }
             Some(Ok(Opened::Resolved(addresses))) if asked.is_resolve => {
-                if let Some(address) = addresses.into_iter().min_by_key(IpAddr::is_ipv6) {
+                let best = addresses.into_iter().min_by_key(|it| it.is_ipv6() != prefer_ipv6);
+                if let Some(address) = best {
                     return request.answered(Answer::Served).map(|()| Served::Resolved(address));
                 }
                 Answer::Refused(EndReason::RESOLVEFAILED)
@@ -245,5 +262,32 @@ fn answer_of(error: StreamError, has_sent_data: bool) -> Answer {
         StreamError::Ended(reason) => Answer::Refused(reason),
         StreamError::CircuitClosed => Answer::Cut { has_sent_data },
         StreamError::TooMany => Answer::NoRoom,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lookup(is_socks5: bool) -> socks::Request {
+        let host = "example.org".into();
+        socks::Request { is_resolve: true, host, port: 0, credentials: Vec::new(), is_socks5 }
+    }
+
+    #[test]
+    fn versions_share_a_circuit_unless_the_port_isolates_them() {
+        let address = SocketAddr::from(([127, 0, 0, 1], 9050));
+        for isolates_versions in [false, true] {
+            let flags = SocksFlags { isolates_versions, ..SocksFlags::default() };
+            let [old, new] =
+                [false, true].map(|it| flags.isolation(&lookup(it), address, address.ip()));
+            assert_eq!(old != new, isolates_versions);
+        }
+    }
+
+    #[test]
+    fn a_socks4_lookup_never_prefers_ipv6() {
+        let flags = SocksFlags { prefers_ipv6: true, ..SocksFlags::default() };
+        assert!(flags.prefers_ipv6_for(&lookup(true)) && !flags.prefers_ipv6_for(&lookup(false)));
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, broadcast};
 
 use crate::cookie::Cookie;
 use crate::handles::Handles;
-use crate::wire::{Answer, Reply};
+use crate::wire::Reply;
 
 pub(crate) struct Control {
     pub(crate) node: Handles,
@@ -20,8 +20,15 @@ pub(crate) struct Control {
     /// The events that don't come from the client.
     pub(crate) notices: broadcast::Sender<(Kind, Reply)>,
     pub(crate) halt: Notify,
-    /// What else a reload does, whether or not the torrc is sound.
-    pub(crate) on_reload: Box<dyn Fn() + Send + Sync>,
+    pub(crate) logs: Box<dyn LogControl>,
+}
+
+/// What signals do to the logs, which belong to the process and not to a role.
+pub trait LogControl: Send + Sync {
+    /// Opens each file anew, since it may have been rotated, and undoes `show_everything`.
+    fn reopen(&self);
+
+    fn show_everything(&self);
 }
 
 /// The kinds of event that a controller can ask for.
@@ -60,17 +67,5 @@ impl Control {
 
     pub(crate) fn notify(&self, kind: Kind, details: impl Display) {
         let _ = self.notices.send((kind, kind.event(details)));
-    }
-
-    /// Reads the torrc again. If it is faulty, or changes what needs a restart, no option changes.
-    pub(crate) fn reload(&self) -> Answer {
-        (self.on_reload)();
-        if let Err(refusal) = self.node.config.reload() {
-            tracing::warn!("Keeping the old configuration: {refusal}");
-            return Err(crate::conf::refusal(refusal));
-        }
-        tracing::info!("Read the torrc again");
-        self.notify(Kind::Signal, "RELOAD");
-        Ok(Reply::ok())
     }
 }

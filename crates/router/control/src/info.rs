@@ -11,6 +11,7 @@ use crate::circuits::{circuit_line, stream_line};
 use crate::control::Control;
 use crate::control::Kind;
 use crate::report::{CircuitReport, HealthReport};
+use crate::signal::{STOPPING, Signal};
 use crate::wire::{Answer, Reply};
 use pqntor_client::Client;
 
@@ -40,6 +41,7 @@ fn value(control: &Control, key: &str) -> Result<Option<String>, Reply> {
         "config-file" => config().file().map(|file| file.display().to_string()).unwrap_or_default(),
         "config-text" => config().text(),
         "events/names" => Kind::VARIANTS.join(" "),
+        "signal/names" => [Signal::VARIANTS, &STOPPING].concat().join(" "),
         "fingerprint" => {
             node.ids.ok_or_else(|| Reply::new(551, "Not running in server mode"))?.rsa.to_string()
         }

@@ -16,13 +16,18 @@ mod info;
 mod owner;
 mod port;
 mod report;
+mod run_files;
 mod session;
+mod signal;
 mod wire;
 
+pub use control::LogControl;
 pub use cookie::{Cookie, Proofs};
 pub use handles::{Handles, Listeners};
 pub use port::{ControlPort, StartError};
 pub use report::{CircuitReport, HealthReport, HopReport};
+pub use run_files::remove_stale_files;
+pub use signal::Signal;
 
 /// Controllers choose their commands by tor's version, so this names the one that we follow.
 const VERSION: &str = concat!("0.4.9.11 (pqntor-", env!("CARGO_PKG_VERSION"), ")");

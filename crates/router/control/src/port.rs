@@ -1,17 +1,18 @@
 //! Opens a node's control ports, and writes the files by which controllers find them.
 
-use std::path::{Path, PathBuf};
+use std::io;
 use std::sync::Arc;
-use std::{fs, io};
 
-use pqntor_host::store::{self, write_private};
+use pqntor_host::store;
 use pqntor_transport::{BindError, Limit, Listener, Network, Usage};
 use rand::RngExt;
 use tokio::sync::{Notify, broadcast};
 
-use crate::control::Control;
+use crate::control::{Control, LogControl};
 use crate::cookie::Cookie;
 use crate::handles::Handles;
+use crate::run_files::{RunFile, cookie_path};
+use crate::signal::Signal;
 use crate::{bootstrap, owner, session};
 
 /// For each control port.
@@ -33,16 +34,11 @@ pub enum StartError {
     System(#[from] io::Error),
 }
 
-/// A file that is true of this run alone. It is removed when dropped, or a program that waits for
-/// it to appear would read the last run's.
-struct RunFile(PathBuf);
-
 impl ControlPort {
-    /// `on_reload` is called at the start of each reload.
     pub fn open(
         node: Handles,
         network: &dyn Network,
-        on_reload: impl Fn() + Send + Sync + 'static,
+        logs: impl LogControl + 'static,
     ) -> Result<Self, StartError> {
         let (config, env) = (node.config.get(), node.env.clone());
         let bind = |address| Listener::bind(network, "ControlPort", address, Usage::Other);
@@ -50,19 +46,15 @@ impl ControlPort {
         let listeners = listeners.collect::<Result<Vec<_>, _>>()?;
         let addresses: Vec<_> = listeners.iter().map(Listener::address).collect();
 
-        let (mut files, mut cookie) = (Vec::new(), None);
-        if config.cookie_authentication {
-            let usual = || config.data_directory.join("control_auth_cookie");
-            let path = std::path::absolute(config.cookie_file.clone().unwrap_or_else(usual))?;
-            let secret = Cookie(env.random.for_keys().random());
-            files.push(RunFile::write(&path, &secret.0)?);
-            cookie = Some((secret, path));
-        }
-        if let Some(path) = &config.control_port_file {
-            let lines: String =
-                addresses.iter().map(|address| format!("PORT={address}\n")).collect();
-            files.push(RunFile::write(path, lines.as_bytes())?);
-        }
+        let cookie_path = cookie_path(&config).map(std::path::absolute).transpose()?;
+        let cookie = cookie_path.map(|path| (Cookie(env.random.for_keys().random()), path));
+        let ports: String = addresses.iter().map(|address| format!("PORT={address}\n")).collect();
+        // Whoever sees the port file goes on to read the cookie.
+        let files = [
+            cookie.as_ref().map(|(secret, path)| (path.as_path(), &secret.0[..])),
+            config.control_port_file.as_deref().map(|path| (path, ports.as_bytes())),
+        ];
+        let files = RunFile::write_all(files.into_iter().flatten().collect())?;
 
         let control = Arc::new(Control {
             node,
@@ -71,7 +63,7 @@ impl ControlPort {
             started: env.clock.instant(),
             notices: broadcast::Sender::new(256),
             halt: Notify::new(),
-            on_reload: Box::new(on_reload),
+            logs: Box::new(logs),
         });
         for (kind, addresses) in control.listeners() {
             addresses
@@ -91,9 +83,9 @@ impl ControlPort {
         Ok(Self { control, _files: files })
     }
 
-    /// Does what `SIGNAL RELOAD` does. A refusal is in the log.
-    pub fn reload(&self) {
-        let _ = self.control.reload();
+    /// Does what the `SIGNAL` command does. A failure is in the log.
+    pub fn signal(&self, signal: Signal) {
+        let _ = signal.deliver(&self.control);
     }
 
     /// Returns when a controller, or the death of the owning process, calls for the node to stop.
@@ -104,17 +96,5 @@ impl ControlPort {
                 tracing::info!("Stopping, as the owning process has ended");
             }
         }
-    }
-}
-
-impl RunFile {
-    fn write(path: &Path, bytes: &[u8]) -> Result<Self, store::Error> {
-        write_private(path, bytes).map(|()| Self(path.into()))
-    }
-}
-
-impl Drop for RunFile {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
     }
 }

@@ -8,8 +8,9 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufRead
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::auth::{Login, Secrets};
-use crate::control::{Control, Kind};
+use crate::control::Control;
 use crate::events::{Events, Overrun};
+use crate::signal::{STOPPING, Signal};
 use crate::wire::{Answer, Reply};
 use crate::{circuits, conf, info};
 
@@ -101,22 +102,15 @@ impl Session {
     }
 
     fn signal(&mut self, name: &str) -> Answer {
-        match &*name.to_ascii_uppercase() {
-            "" => Err(Reply::missing_argument()),
-            "NEWNYM" => {
-                self.control.node.client.as_ref().inspect(|client| client.new_identity());
-                self.control.notify(Kind::Signal, "NEWNYM");
-                Ok(Reply::ok())
-            }
-            "RELOAD" | "HUP" => self.control.reload(),
-            "SHUTDOWN" | "INT" | "HALT" | "TERM" => {
-                self.halts = true;
-                Ok(self.last_words(Reply::ok()))
-            }
-            // A client keeps no names, and is never dormant.
-            "CLEARDNSCACHE" | "ACTIVE" => Ok(Reply::ok()),
-            _ => Err(Reply::unknown("Unrecognized signal code", name)),
+        if name.is_empty() {
+            return Err(Reply::missing_argument());
         }
+        if STOPPING.contains(&&*name.to_ascii_uppercase()) {
+            self.halts = true;
+            return Ok(self.last_words(Reply::ok()));
+        }
+        let unknown = |_| Reply::unknown("Unrecognized signal code", name);
+        name.parse::<Signal>().map_err(unknown)?.deliver(&self.control)
     }
 
     fn last_words(&mut self, reply: Reply) -> Reply {

@@ -10,6 +10,8 @@ mod metrics;
 mod node;
 mod ports;
 mod process;
+mod signals;
 
 pub use node::{Node, StartError, Surroundings};
 pub use process::run;
+pub use signals::Signals;

@@ -6,6 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use pqntor_control::LogControl;
 use pqntor_host::{Clock, store};
 use pqntor_torrc::Config;
 use pqntor_torrc::log::{SEVERITIES, Sink, Target};
@@ -17,14 +18,10 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 /// A handle on the open logs.
 #[derive(Clone)]
-pub struct Logs(Arc<[Log]>);
+pub struct Logs(Arc<Mutex<Vec<Log>>>);
 
 struct Log {
     sink: Sink,
-    state: Mutex<State>,
-}
-
-struct State {
     output: Box<dyn Write + Send>,
     /// The sink's, until a signal asks for more.
     mildest: Level,
@@ -34,39 +31,58 @@ impl Logs {
     /// Sends this process's `tracing` events to the configured logs, beginning with the warnings
     /// about the torrc. Call it once.
     pub fn init(config: &Config) -> io::Result<Self> {
-        pqntor_host::set_scrubbing(config.safe_logging);
         // A log may lie in it. If it can't be made, opening it will say so.
         let _ = store::make_directory(&config.data_directory);
-        let open = |sink: &Sink| Ok(Log { sink: sink.clone(), state: Mutex::new(open(sink)?) });
-        let logs = Self(config.logs.iter().map(open).collect::<io::Result<_>>()?);
+        let logs = Self(Arc::default());
+        logs.configure(config)?;
         let subscriber = tracing_subscriber::registry().with(logs.clone());
         tracing::subscriber::set_global_default(subscriber).map_err(io::Error::other)?;
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(logs)
     }
 
-    /// Opens each file anew, since it may have been rotated, and returns to the configured severities.
-    pub(crate) fn reopen(&self) {
-        for Log { sink, state } in &*self.0 {
-            match open(sink) {
-                Ok(reopened) => *state.lock() = reopened,
-                Err(error) => tracing::warn!("{error}; writing on to the old file"),
-            }
+    /// Heeds `Log` and `SafeLogging`. If a file can't be opened, nothing changes.
+    pub(crate) fn configure(&self, config: &Config) -> io::Result<()> {
+        if self.sinks() != config.logs {
+            let opened = config.logs.iter().map(Log::open).collect::<io::Result<_>>()?;
+            self.change(|logs| *logs = opened);
         }
-        tracing::callsite::rebuild_interest_cache();
+        pqntor_host::set_scrubbing(config.safe_logging);
+        Ok(())
     }
 
-    /// Logs at `debug` until the next reload.
-    pub(crate) fn show_everything(&self) {
-        self.0.iter().for_each(|log| log.state.lock().mildest = Level::TRACE);
+    fn sinks(&self) -> Vec<Sink> {
+        self.0.lock().iter().map(|log| log.sink.clone()).collect()
+    }
+
+    /// `edit` must not log, as it holds the lock that logging takes.
+    fn change(&self, edit: impl FnOnce(&mut Vec<Log>)) {
+        edit(&mut self.0.lock());
         tracing::callsite::rebuild_interest_cache();
-        tracing::info!("Logging everything until the next SIGHUP.");
+    }
+}
+
+impl LogControl for Logs {
+    fn reopen(&self) {
+        let mut failures = Vec::new();
+        self.change(|logs| {
+            for log in logs {
+                log.mildest = log.sink.mildest;
+                failures.extend(Log::open(&log.sink).map(|reopened| *log = reopened).err());
+            }
+        });
+        failures.iter().for_each(|error| tracing::warn!("{error}; writing on to the old file"));
+    }
+
+    fn show_everything(&self) {
+        self.change(|logs| logs.iter_mut().for_each(|log| log.mildest = Level::TRACE));
+        tracing::info!("Logging everything until the next SIGHUP");
     }
 }
 
 impl<S: Subscriber> Layer<S> for Logs {
     fn max_level_hint(&self) -> Option<LevelFilter> {
-        Some(self.0.iter().map(|log| log.state.lock().mildest).max().into())
+        Some(self.0.lock().iter().map(|log| log.mildest).max().into())
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
@@ -74,28 +90,29 @@ impl<S: Subscriber> Layer<S> for Logs {
         let mut message = String::new();
         let _ = DefaultFields::new().format_fields(Writer::new(&mut message), event);
         let line = format_line(Clock::system().now(), level, &message);
-        for Log { sink, state } in &*self.0 {
-            let mut state = state.lock();
-            if (sink.gravest..=state.mildest).contains(&level) {
+        for log in &mut *self.0.lock() {
+            if (log.sink.gravest..=log.mildest).contains(&level) {
                 // A full disk or a closed pipe must not stop the node.
-                let _ = state.output.write_all(line.as_bytes());
+                let _ = log.output.write_all(line.as_bytes());
             }
         }
     }
 }
 
-fn open(sink: &Sink) -> io::Result<State> {
-    let output: Box<dyn Write + Send> = match &sink.target {
-        Target::Stdout => Box::new(io::stdout()),
-        Target::Stderr => Box::new(io::stderr()),
-        Target::File(path) => {
-            let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
-            Box::new(file.map_err(|error| {
-                io::Error::other(format!("cannot open the log {}: {error}", path.display()))
-            })?)
-        }
-    };
-    Ok(State { output, mildest: sink.mildest })
+impl Log {
+    fn open(sink: &Sink) -> io::Result<Self> {
+        let output: Box<dyn Write + Send> = match &sink.target {
+            Target::Stdout => Box::new(io::stdout()),
+            Target::Stderr => Box::new(io::stderr()),
+            Target::File(path) => {
+                let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
+                Box::new(file.map_err(|error| {
+                    io::Error::other(format!("cannot open the log {}: {error}", path.display()))
+                })?)
+            }
+        };
+        Ok(Self { sink: sink.clone(), output, mildest: sink.mildest })
+    }
 }
 
 /// One line, whatever a peer has put into the message.

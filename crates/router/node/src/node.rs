@@ -91,7 +91,11 @@ impl Node {
             None => (None, None),
         };
         let Groundwork {
-            around: Surroundings { env, network, store, .. }, directory, links, ..
+            around: Surroundings { env, network, store, .. },
+            directory,
+            links,
+            connector,
+            ..
         } = base;
         let client = config.is_client().then(|| {
             let (env, store, links, directory) =
@@ -114,6 +118,7 @@ impl Node {
 
         let (ids, own_client) = (relay.as_ref().map(Relay::ids), client.clone());
         let config = Arc::new(LiveConfig::new(config, move |config| {
+            connector.set_dials_ipv6(config.dials_ipv6());
             own_client.iter().for_each(|client| client.reconfigure(config.client_settings()));
             relay.iter().for_each(|relay| relay.reconfigure(config.relay_settings()));
             authority.iter().for_each(|it| it.reconfigure(config.authority_settings()));
@@ -137,6 +142,7 @@ impl<'a> Groundwork<'a> {
         let env = &around.env;
         let link_keys = keys.map(|keys| Arc::new(move || keys.borrow().link.clone()) as KeySource);
         let connector = Connector::new(env.clone(), around.network.clone(), link_keys);
+        connector.set_dials_ipv6(config.dials_ipv6());
         let directory = Directory::start(env.clone());
         let limits =
             Limits { max_queued: config.max_mem_in_queues, stall_timeout: config.stall_timeout };

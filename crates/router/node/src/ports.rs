@@ -23,11 +23,7 @@ impl Ports {
                 .map(|port| Listener::bind(network, option, port.address, usage))
                 .collect::<Result<Vec<_>, _>>()
         };
-        let socks_port = |(listener, port): (_, &Port)| SocksPort {
-            listener,
-            isolates_hosts: port.isolate_address,
-            isolates_ports: port.isolate_port,
-        };
+        let socks_port = |(listener, port): (_, &Port)| SocksPort { listener, flags: port.socks };
         let or = bind("ORPort", &config.or_ports, Usage::Link)?;
         let dir = bind("DirPort", &config.dir_ports, Usage::Other)?;
         let socks = bind("SocksPort", &config.socks_ports, Usage::Other)?;

@@ -1,49 +1,42 @@
 //! A node as a process of its own: under its controllers, and under signals.
 
-use pqntor_control::ControlPort;
+use std::pin::pin;
+
+use pqntor_control::{ControlPort, remove_stale_files};
 use pqntor_torrc::Config;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::log::Logs;
 use crate::node::{Node, StartError, Surroundings};
+use crate::signals::Signals;
 
-/// Runs a node, and returns when a controller, or its owner's death, ends it. Dropping the future
-/// stops it too.
-pub async fn run(config: Config, logs: Logs) -> Result<(), StartError> {
-    // Until these are caught, each of them would end the process.
-    let mut hangups = signal(SignalKind::hangup())?;
-    let mut status_requests = signal(SignalKind::user_defined1())?;
-    let mut debug_requests = signal(SignalKind::user_defined2())?;
+/// Runs a node until `stop` comes, or a controller or its owner's death ends it.
+pub async fn run(
+    config: Config,
+    logs: Logs,
+    mut signals: Signals,
+    stop: impl Future<Output = ()>,
+) -> Result<(), StartError> {
     std::thread::spawn(pqntor_handshake::warm_up);
     keep_heap();
 
     let around = Surroundings::system(&config)?;
+    remove_stale_files(&config);
     let node = Node::start(config, around.clone())?;
-    let (handles, reloaded_logs) = (node.handles(), logs.clone());
-    let client = handles.client.clone();
-    let control = ControlPort::open(handles.clone(), &*around.network, move || {
-        reloaded_logs.reopen();
-        // Programs send SIGHUP to get a new circuit, since tor gives them one.
-        client.iter().for_each(|client| client.new_identity());
-    })?;
-    let stop_request = control.stop_request();
-    tokio::pin!(stop_request);
+    let changed_logs = logs.clone();
+    node.handles().config.prepare_changes_by(move |config| changed_logs.configure(config));
+    let control = ControlPort::open(node.handles().clone(), &*around.network, logs)?;
+
+    let (mut stop, mut stop_request) = (pin!(stop), pin!(control.stop_request()));
     loop {
         tokio::select! {
+            () = &mut stop => {
+                tracing::info!("Stopping, as a signal has asked");
+                return Ok(());
+            }
             () = &mut stop_request => return Ok(()),
-            Some(()) = hangups.recv() => control.reload(),
-            Some(()) = status_requests.recv() => log_status(&node),
-            Some(()) = debug_requests.recv() => logs.show_everything(),
+            signal = signals.next() => control.signal(signal),
         }
     }
-}
-
-fn log_status(node: &Node) {
-    let (health, counters) = (node.handles().health(), &node.handles().env.counters);
-    let [links, circuits, streams] =
-        [&counters.links, &counters.circuits, &counters.streams].map(|it| it.get());
-    let state = health.map_or_else(|reason| format!("Not usable ({reason})"), |()| "Usable".into());
-    tracing::info!("{state}, with {links} links, {circuits} circuits and {streams} streams.");
 }
 
 /// Once it has freed a block this large, glibc stops handing the heap back to the kernel between

@@ -8,20 +8,31 @@ use pqntor_identity::PqId;
 use super::values::{Parsed, nickname, number, parsed};
 
 /// Reads `[NICKNAME] [FLAG…] ADDRESS:DIRPORT FINGERPRINT`.
-pub(super) fn line(text: &str) -> Parsed<Authority> {
+pub(super) fn line(text: &str, remarks: &mut Vec<String>) -> Parsed<Authority> {
     let mut words = text.split_whitespace().peekable();
     let name = words.next_if(|word| nickname(word).is_ok()).unwrap_or("Unnamed");
     let (mut or_port, mut ipv6_address, mut v3_identity) = (None, None, None);
     while let Some(flag) = words.next_if(|word| word.starts_with(char::is_alphabetic)) {
         let (key, value) = flag.split_once('=').unwrap_or((flag, ""));
-        match &*key.to_ascii_lowercase() {
-            "orport" => or_port = Some(number(value)?),
-            "ipv6" => ipv6_address = Some(socket_address(value)?),
-            "v3ident" => v3_identity = Some(parsed(value)?),
-            "no-v2" | "hs" | "no-hs" | "weight" | "upload" | "download" | "vote" => {}
+        let is_repeated = match &*key.to_ascii_lowercase() {
+            "orport" => or_port.replace(number(value)?).is_some(),
+            "ipv6" => ipv6_address.replace(socket_address(value)?).is_some(),
+            "v3ident" => v3_identity.replace(parsed(value)?).is_some(),
+            // These deny services that we never ask of an authority.
+            "no-v2" | "no-hs" => false,
+            "hs" | "weight" | "upload" | "download" | "vote" => {
+                remarks.push(format!("the flag {flag} has no effect in pqntor"));
+                false
+            }
             "bridge" => return Err("bridge authorities are not supported".into()),
             _ => return Err(format!("{flag:?} is neither a known flag nor an IP address")),
+        };
+        if is_repeated {
+            remarks.push(format!("{key}= is given more than once; the last value counts"));
         }
+    }
+    if or_port.take_if(|port| *port == 0).is_some() {
+        remarks.push("orport=0 names no port; the directory comes from the DirPort".into());
     }
     let dir_address = socket_address(words.next().ok_or("ADDRESS:DIRPORT is missing")?)?;
     let fingerprint: String = words.collect();

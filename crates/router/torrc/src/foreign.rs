@@ -3,6 +3,8 @@
 //! Where ignoring one would leave the user believing in a protection or a service that isn't
 //! there, the torrc is refused. The others draw a warning.
 
+use crate::values::is_zero;
+
 /// Refused unless they are turned off, each group for the reason given.
 const MISLEADING: &[(&str, &str)] = &[
     (
@@ -64,16 +66,20 @@ const MISLEADING: &[(&str, &str)] = &[
     ("the node would use the network all the same", "DisableNetwork"),
 ];
 
+/// Those of the options above that tor doesn't turn off at zero.
+const ZERO_IS_A_VALUE: &str = "__OwningControllerFD BandwidthBurst BandwidthRate \
+    ClientOnionAuthDir HiddenServiceDir KeyDirectory ServerDNSResolvConfFile User";
+
 /// Refused when they are turned off.
 const ALWAYS_ON: &str = "ClientUseIPv4 PublishServerDescriptor RefuseUnknownExits";
 
 /// Harmless, and not worth a warning when they are turned off, since that is how we behave.
 const ALWAYS_OFF: &str = "CircuitPadding ConfluxEnabled ConnectionPadding LearnCircuitBuildTimeout RunAsDaemon \
-     ServerDNSDetectHijacking UseDefaultFallbackDirs VanguardsLiteEnabled";
+     ServerDNSDetectHijacking ShutdownWaitLength UseDefaultFallbackDirs VanguardsLiteEnabled";
 
 /// Tuning, statistics, companions of refused options, and options that tor itself has retired.
 const HARMLESS: &str = "__AllDirActionsPrivate __AlwaysCongestionControl __DisableSignalHandlers \
-     __ReloadTorrcOnSIGHUP __SbwsExit __UseFilteringSSLBufferevents AccelDir AccelName \
+     __SbwsExit __UseFilteringSSLBufferevents AccelDir AccelName \
      AccountingRule AccountingStart AddressDisableIPv6 AllowDotExit AllowInvalidNodes \
      AllowNonRFC953Hostnames AllowSingleHopCircuits AllowSingleHopExits AlternateHSAuthority \
      AndroidIdentityTag AssumeReachableIPv6 AuthDirBadDir AuthDirBadDirCCs AuthDirFastGuarantee \
@@ -93,7 +99,7 @@ const HARMLESS: &str = "__AllDirActionsPrivate __AlwaysCongestionControl __Disab
      ClientBootstrapConsensusFallbackDownloadInitialDelay \
      ClientBootstrapConsensusMaxDownloadTries ClientBootstrapConsensusMaxInProgressTries \
      ClientDNSRejectInternalAddresses ClientPreferIPv6DirPort ClientPreferIPv6ORPort \
-     ClientRejectInternalAddresses ClientUseIPv6 CloseHSClientCircuitsImmediatelyOnTimeout \
+     ClientRejectInternalAddresses CloseHSClientCircuitsImmediatelyOnTimeout \
      CloseHSServiceRendCircuitsImmediatelyOnTimeout CompiledProofOfWorkHash ConfluxClientUX \
      ConnDirectionStatistics ConnLimit ConsensusParams ConstrainedSockets ConstrainedSockSize \
      ControlListenAddress ControlPortFileGroupReadable ControlSocket ControlSocketsGroupWritable \
@@ -134,7 +140,7 @@ const HARMLESS: &str = "__AllDirActionsPrivate __AlwaysCongestionControl __Disab
      RephistTrackTime RunTesting SchedulerHighWaterMark__ SchedulerLowWaterMark__ \
      SchedulerMaxFlushCells__ Schedulers ServerDNSAllowBrokenConfig \
      ServerDNSAllowNonRFC953Hostnames ServerDNSRandomizeCase ServerDNSSearchDomains \
-     ServerDNSTestAddresses ShutdownWaitLength SigningKeyLifetime Socks5ProxyPassword \
+     ServerDNSTestAddresses SigningKeyLifetime Socks5ProxyPassword \
      Socks5ProxyUsername SocksListenAddress SSLKeyLifetime StrictEntryNodes StrictExitNodes \
      Support022HiddenServices SyslogIdentityTag TestingAuthDirTimeToLearnReachability \
      TestingAuthKeyLifetime TestingAuthKeySlop TestingBridgeBootstrapDownloadInitialDelay \
@@ -180,15 +186,19 @@ pub(super) fn all() -> impl Iterator<Item = (&'static str, Verdict)> {
 impl Verdict {
     /// The warning, if any, that this value of the option earns, or the reason to refuse it.
     pub fn judge(self, name: &str, value: &str) -> Result<Option<String>, String> {
-        match (self, value == "0") {
-            (Self::Misleading(_) | Self::AlwaysOff, true) | (Self::AlwaysOn, false) => Ok(None),
-            (Self::Misleading(why), false) => {
+        let is_plainly_on = ["1", "auto", "v3"].iter().any(|on| on.eq_ignore_ascii_case(value));
+        let is_off = is_zero(value) && !ZERO_IS_A_VALUE.split(' ').any(|other| other == name);
+        match self {
+            Self::Misleading(_) | Self::AlwaysOff if is_off => Ok(None),
+            Self::Misleading(why) if !is_zero(value) => {
                 Err(format!("{name} is a tor option that pqntor lacks: {why}. Remove the line"))
             }
-            (Self::AlwaysOn, true) => {
+            Self::AlwaysOn if is_plainly_on => Ok(None),
+            Self::AlwaysOn if value == "0" => {
                 Err(format!("pqntor cannot turn {name} off; remove the line"))
             }
-            (Self::AlwaysOff | Self::Harmless, _) => {
+            Self::AlwaysOn => Ok(Some(format!("{name} is always 1 in pqntor, not {value:?}"))),
+            Self::Misleading(_) | Self::AlwaysOff | Self::Harmless => {
                 Ok(Some(format!("{name} is a tor option that pqntor lacks; it has no effect")))
             }
         }

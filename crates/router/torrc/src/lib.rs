@@ -5,6 +5,8 @@
 //!
 //! Internal to `pqntor`: this interface may change in any release.
 
+mod access;
+mod assemble;
 mod authority;
 mod check;
 mod error;
@@ -37,7 +39,7 @@ use pqntor_transport::AddressPolicy;
 pub use self::error::Error;
 pub use self::listener::Port;
 pub use self::live::{LiveConfig, Unchanged};
-use self::options::{Known, OPTIONS};
+use self::options::Known;
 pub use self::password::PasswordHash;
 use self::syntax::Line;
 pub use self::syntax::{quote, unquote};
@@ -59,6 +61,8 @@ pub struct Config {
     pub tcp_congestion_control: Option<String>,
     pub logs: Vec<log::Sink>,
     pub safe_logging: bool,
+    /// Whether SIGHUP reads the torrc again.
+    pub rereads_torrc: bool,
 
     pub or_ports: Vec<Port>,
     pub dir_ports: Vec<Port>,
@@ -107,6 +111,7 @@ pub struct Config {
     pub exclude_exit_nodes: Option<NodeSet>,
     pub enforce_distinct_subnets: bool,
     pub use_entry_guards: bool,
+    pub client_use_ipv6: bool,
     pub leave_streams_unattached: bool,
     pub disable_predicted_circuits: bool,
     pub circuit_build_timeout: Duration,
@@ -130,6 +135,8 @@ struct Source {
     reduced_exit_policy: bool,
     reject_private: bool,
     pins: Vec<(String, PqId)>,
+    /// Warnings about the line that is being applied.
+    remarks: Vec<String>,
 }
 
 /// What is needed to read the torrc again.
@@ -140,22 +147,6 @@ struct Origin {
 }
 
 impl Config {
-    /// Reads a torrc file, and those that it includes.
-    pub fn load(file: &Path) -> Result<Self, Error> {
-        Self::load_with(file, Vec::new())
-    }
-
-    /// Reads a torrc file, but takes these options' values from the command line.
-    pub fn load_with(file: &Path, arguments: Vec<(String, String)>) -> Result<Self, Error> {
-        let lines = replace(syntax::read(file)?, &arguments)?;
-        Self::assemble(Origin { file: Some(file.to_owned()), arguments }, lines)
-    }
-
-    /// Reads a torrc's text.
-    pub fn parse(text: &str) -> Result<Self, Error> {
-        Self::assemble(Origin::default(), syntax::parse(text)?)
-    }
-
     pub fn is_relay(&self) -> bool {
         !self.or_ports.is_empty()
     }
@@ -163,6 +154,11 @@ impl Config {
     /// Whether this node builds circuits, for SOCKS users or for a controller alone.
     pub fn is_client(&self) -> bool {
         !self.socks_ports.is_empty() || !self.is_relay()
+    }
+
+    /// Whether this node may open a link over IPv6. A relay must, to extend others' circuits.
+    pub fn dials_ipv6(&self) -> bool {
+        self.client_use_ipv6 || self.is_relay()
     }
 
     /// Where other nodes reach a listener that is bound to `bound`.
@@ -173,12 +169,6 @@ impl Config {
 
     pub fn file(&self) -> Option<&Path> {
         self.source.origin.file.as_deref()
-    }
-
-    /// The torrc as it is now, without what controllers have changed.
-    pub(crate) fn reread(&self) -> Result<Self, Error> {
-        let file = self.file().ok_or_else(|| Error::new("there is no torrc file"))?;
-        Self::load_with(file, self.source.origin.arguments.clone())
     }
 
     /// The options whose values differ. A default that follows another option counts too.
@@ -205,77 +195,22 @@ impl Config {
         Some((known.name(), values))
     }
 
-    /// A copy in which the named options have these values. An empty value restores the default.
-    pub fn with(&self, changes: &[(String, String)]) -> Result<Self, Error> {
-        Self::assemble(self.source.origin.clone(), replace(self.source.lines.clone(), changes)?)
-    }
-
     /// Whether a running node heeds a change of this option.
     pub(crate) fn can_change(name: &str) -> bool {
         !matches!(Known::find(name), Some(Known::Ours(option)) if !option.live)
     }
 
-    fn assemble(origin: Origin, lines: Vec<Line>) -> Result<Self, Error> {
-        let mut config = Self::default();
-        config.source.origin = origin;
-        for line in lines {
-            config.admit(line)?;
-        }
-        for option in OPTIONS {
-            let values: Vec<_> = option
-                .values(&config)
-                .map(|(value, place)| (value.to_owned(), place.cloned()))
-                .collect();
-            for (value, place) in values {
-                (option.apply)(&mut config, &value).map_err(|cause| Error {
-                    place,
-                    message: format!("{}: {cause}", option.name),
-                })?;
-            }
-        }
-        check::finish(&mut config)?;
-        Ok(config)
-    }
-
-    /// Files a line under its option's proper name.
-    fn admit(&mut self, mut line: Line) -> Result<(), Error> {
-        let name = line.name.trim_start_matches(['+', '/']);
-        let known = Known::find(name).ok_or_else(|| line.error(options::unknown(name)))?;
-        if line.name.starts_with('/') || line.value.is_empty() {
-            // As in tor, a blank line of a list is skipped: it must not wipe an exit policy.
-            if line.name.starts_with('/') || !known.is_list() {
-                self.source.lines.retain(|earlier| earlier.name != known.name());
-            }
-            return Ok(());
-        }
-        line.name = known.name().into();
-        if let Known::Foreign(name, verdict) = known {
-            let warning = verdict.judge(name, &line.value).map_err(|cause| line.error(cause))?;
-            self.warnings.extend(warning.map(|warning| line.error(warning).to_string()));
-        } else if !known.is_list() && self.lines(&line.name).next().is_some() {
-            let warning = format!("{} is set more than once; the last value counts", line.name);
-            self.warnings.push(line.error(warning).to_string());
-            self.source.lines.retain(|earlier| earlier.name != line.name);
-        }
-        self.source.lines.push(line);
-        Ok(())
-    }
-
     fn lines<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Line> {
         self.source.lines.iter().filter(move |line| line.name == name)
     }
-}
 
-/// Puts the changes in place of the lines for the same options.
-fn replace(mut lines: Vec<Line>, changes: &[(String, String)]) -> Result<Vec<Line>, Error> {
-    let mut added = Vec::new();
-    for (name, value) in changes {
-        let known = Known::find(name).ok_or_else(|| Error::new(options::unknown(name)))?;
-        lines.retain(|line| Known::find(&line.name).is_none_or(|old| old.name() != known.name()));
-        added.push(Line { name: known.name().into(), value: value.clone(), place: None });
+    fn is_control_open(&self) -> bool {
+        !self.cookie_authentication && self.control_passwords.is_empty()
     }
-    lines.append(&mut added);
-    Ok(lines)
+
+    fn is_given(&self, name: &str) -> bool {
+        self.lines(name).next().is_some()
+    }
 }
 
 impl fmt::Debug for Config {

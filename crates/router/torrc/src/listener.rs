@@ -1,22 +1,21 @@
-//! The `…Port` options, and the policy on who may connect.
+//! The `…Port` options.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use ipnet::IpNet;
-use pqntor_transport::AddressPolicy;
+use pqntor_client::SocksFlags;
 
 use super::Config;
-use super::values::{Parsed, ip_address, items};
+use super::values::{Parsed, ip_address};
 
-/// SOCKS flags that ask for what happens anyway, or only tune caches that we don't keep.
-const IDLE_SOCKS_FLAGS: &str = "IsolateSOCKSAuth IsolateClientAddr IsolateClientProtocol \
-    KeepAliveIsolateSOCKSAuth IPv4Traffic IPv6Traffic PreferIPv6 NoPreferIPv6 DNSRequest \
-    NoOnionTraffic ExtendedErrors CacheDNS NoCacheDNS CacheIPv4DNS NoCacheIPv4DNS CacheIPv6DNS \
-    NoCacheIPv6DNS UseDNSCache NoUseDNSCache UseIPv4Cache NoUseIPv4Cache UseIPv6Cache \
-    NoUseIPv6Cache PreferIPv6Automap NoPreferIPv6Automap";
+/// SOCKS flags that ask for what happens anyway.
+const SOCKS_FLAGS_THAT_HOLD: &str = "IsolateSOCKSAuth IsolateClientAddr IPv4Traffic IPv6Traffic \
+    DNSRequest NoOnionTraffic NoCacheDNS NoCacheIPv4DNS NoCacheIPv6DNS NoUseDNSCache \
+    NoUseIPv4Cache NoUseIPv6Cache";
 
-const PRIVATE_RANGES: &str = "0.0.0.0/8 10.0.0.0/8 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 \
-    192.168.0.0/16 ::/127 fc00::/7 fe80::/10 fec0::/10";
+/// SOCKS flags that we lack, and that are harmless to ignore.
+const SOCKS_FLAGS_THAT_WE_LACK: &str = "KeepAliveIsolateSOCKSAuth ExtendedErrors CacheDNS \
+    CacheIPv4DNS CacheIPv6DNS UseDNSCache UseIPv4Cache UseIPv6Cache PreferIPv6Automap \
+    NoPreferIPv6Automap";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Port {
@@ -24,10 +23,11 @@ pub struct Port {
     pub address: SocketAddr,
     pub listen: bool,
     pub advertise: bool,
-    /// Streams to different hosts get different circuits.
-    pub isolate_address: bool,
-    /// Streams to different ports get different circuits.
-    pub isolate_port: bool,
+    pub socks: SocksFlags,
+    /// Whether the line gives an IP address.
+    pub(crate) names_address: bool,
+    /// Whether the line says `IPv4Only` or `IPv6Only`.
+    pub(crate) names_family: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,34 +39,26 @@ pub(super) enum Service {
     Metrics,
 }
 
-/// Reads rules such as `accept 10.0.0.0/8, reject *`.
-pub(super) fn extend_policy(policy: &mut AddressPolicy, text: &str) -> Parsed<()> {
-    for rule in items(text) {
-        let (action, pattern) = rule.split_once(char::is_whitespace).unwrap_or((rule, ""));
-        let accept = match &*action.to_ascii_lowercase() {
-            "accept" | "accept6" => true,
-            "reject" | "reject6" => false,
-            _ => return Err(format!("{rule:?} must begin with accept or reject")),
-        };
-        let ranges = match pattern.trim().trim_end_matches(":*") {
-            "*" if action.ends_with('6') => "::/0",
-            "*" => "0.0.0.0/0 ::/0",
-            "*4" => "0.0.0.0/0",
-            "*6" => "::/0",
-            "private" => PRIVATE_RANGES,
-            "" => return Err(format!("{rule:?} lacks an address")),
-            range => range,
-        };
-        for text in ranges.split_whitespace() {
-            let range = text.replace(['[', ']'], "").parse();
-            policy.push(range.or_else(|_| ip_address(text).map(IpNet::from))?, accept);
-        }
-    }
-    Ok(())
+/// What follows the port on its line.
+#[derive(Default)]
+struct Flags {
+    no_listen: bool,
+    no_advertise: bool,
+    family: Option<Family>,
+    socks: SocksFlags,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Family {
+    IPv4,
+    IPv6,
 }
 
 /// Reads `[ADDRESS:]PORT|auto [FLAG…]`. Port 0 turns the listener off.
-pub(super) fn port(config: &Config, service: Service, text: &str) -> Parsed<Option<Port>> {
+pub(super) fn port(config: &mut Config, service: Service, text: &str) -> Parsed<Option<Port>> {
+    if is_off(text) {
+        return Ok(None);
+    }
     let mut words = text.split_whitespace();
     let place = words.next().unwrap_or_default();
     if place.starts_with("unix:") {
@@ -74,49 +66,90 @@ pub(super) fn port(config: &Config, service: Service, text: &str) -> Parsed<Opti
     }
     let (host, number) = place.rsplit_once(':').map_or((None, place), |(h, n)| (Some(h), n));
     let number = match number.parse() {
-        Ok(0) => return Ok(None),
         Ok(number) => number,
         Err(_) if number.eq_ignore_ascii_case("auto") => 0,
         Err(_) => return Err(format!("expected [ADDRESS:]PORT, auto or 0, not {place:?}")),
     };
-    let (mut listen, mut advertise, mut ipv6) = (true, true, false);
-    let (mut isolate_address, mut isolate_port) = (false, false);
-    for flag in words {
-        let idle = IDLE_SOCKS_FLAGS.split(' ').any(|idle| idle.eq_ignore_ascii_case(flag));
-        match (service, &*flag.to_ascii_lowercase()) {
-            (Service::Public, "nolisten") => listen = false,
-            (Service::Public, "noadvertise") => advertise = false,
-            (Service::Public, "ipv4only") => ipv6 = false,
-            (Service::Public, "ipv6only") => ipv6 = true,
-            (Service::Socks, "isolatedestaddr") => isolate_address = true,
-            (Service::Socks, "isolatedestport") => isolate_port = true,
-            (Service::Socks, _) if idle => {}
-            (Service::Metrics, "prometheus") => {}
-            _ => return Err(format!("the flag {flag:?} is not supported here; remove it")),
-        }
-    }
-    if !listen && (!advertise || number == 0) {
+    let mut flags = Flags::default();
+    words.try_for_each(|flag| flags.add(service, flag, &mut config.source.remarks))?;
+    if flags.no_listen && (flags.no_advertise || number == 0) {
         return Err("NoListen goes with neither NoAdvertise nor auto".into());
     }
+    let family = flags.family.unwrap_or(Family::IPv4);
     let ip = match host {
         Some(host) if host.eq_ignore_ascii_case("localhost") => Ipv4Addr::LOCALHOST.into(),
         Some(host) => ip_address(host)?,
-        None => default_ip(config, service, ipv6),
+        None if service == Service::Public => public_ip(config, family),
+        None => family.loopback(),
     };
-    let address = SocketAddr::new(ip, number);
-    Ok(Some(Port { address, listen, advertise, isolate_address, isolate_port }))
+    if flags.family.is_some_and(|family| family != Family::of(ip)) {
+        config.source.remarks.push(format!("{family:?}Only has no effect on the address {ip}"));
+    }
+    Ok(Some(Port {
+        address: SocketAddr::new(ip, number),
+        listen: !flags.no_listen,
+        advertise: !flags.no_advertise,
+        socks: flags.socks,
+        names_address: host.is_some(),
+        names_family: flags.family.is_some(),
+    }))
+}
+
+/// Whether a line gives port 0.
+pub(super) fn is_off(text: &str) -> bool {
+    let place = text.split_whitespace().next().filter(|place| !place.starts_with("unix:"));
+    place.and_then(|place| place.rsplit(':').next()?.parse().ok()) == Some(0_u16)
 }
 
 /// Loopback, unless the relay's `Address` says that it is to be reached from elsewhere.
-fn default_ip(config: &Config, service: Service, ipv6: bool) -> IpAddr {
-    let (loopback, any) = match ipv6 {
-        true => (Ipv6Addr::LOCALHOST.into(), Ipv6Addr::UNSPECIFIED.into()),
-        false => (Ipv4Addr::LOCALHOST.into(), Ipv4Addr::UNSPECIFIED.into()),
-    };
-    match config.addresses.iter().find(|address| address.is_ipv6() == ipv6) {
-        Some(&own) if service == Service::Public => {
-            Some(own).filter(IpAddr::is_loopback).unwrap_or(any)
+pub(super) fn public_ip(config: &Config, family: Family) -> IpAddr {
+    match config.addresses.iter().find(|own| Family::of(**own) == family) {
+        Some(own) if own.is_loopback() => *own,
+        Some(_) if family == Family::IPv4 => Ipv4Addr::UNSPECIFIED.into(),
+        Some(_) => Ipv6Addr::UNSPECIFIED.into(),
+        None => family.loopback(),
+    }
+}
+
+impl Flags {
+    fn add(&mut self, service: Service, flag: &str, remarks: &mut Vec<String>) -> Parsed<()> {
+        let is_among = |flags: &str| flags.split(' ').any(|it| it.eq_ignore_ascii_case(flag));
+        match (service, &*flag.to_ascii_lowercase()) {
+            (Service::Public, "nolisten") => self.no_listen = true,
+            (Service::Public, "noadvertise") => self.no_advertise = true,
+            (Service::Public, "ipv4only") => self.limit_to(Family::IPv4, remarks),
+            (Service::Public, "ipv6only") => self.limit_to(Family::IPv6, remarks),
+            (Service::Socks, "isolatedestaddr") => self.socks.isolates_hosts = true,
+            (Service::Socks, "isolatedestport") => self.socks.isolates_ports = true,
+            (Service::Socks, "isolateclientprotocol") => self.socks.isolates_versions = true,
+            (Service::Socks, "preferipv6") => self.socks.prefers_ipv6 = true,
+            (Service::Socks, "nopreferipv6") => self.socks.prefers_ipv6 = false,
+            (Service::Socks, _) if is_among(SOCKS_FLAGS_THAT_HOLD) => {}
+            (Service::Socks, _) if is_among(SOCKS_FLAGS_THAT_WE_LACK) => {
+                remarks.push(format!("the flag {flag} has no effect in pqntor"));
+            }
+            (Service::Metrics, "prometheus") => {}
+            _ => return Err(format!("the flag {flag:?} is not supported here; remove it")),
         }
-        _ => loopback,
+        Ok(())
+    }
+
+    fn limit_to(&mut self, family: Family, remarks: &mut Vec<String>) {
+        if let Some(earlier) = self.family.replace(family).filter(|earlier| *earlier != family) {
+            remarks.push(format!("{earlier:?}Only has no effect before {family:?}Only"));
+        }
+    }
+}
+
+impl Family {
+    pub fn of(address: IpAddr) -> Self {
+        if address.is_ipv4() { Self::IPv4 } else { Self::IPv6 }
+    }
+
+    fn loopback(self) -> IpAddr {
+        match self {
+            Self::IPv4 => Ipv4Addr::LOCALHOST.into(),
+            Self::IPv6 => Ipv6Addr::LOCALHOST.into(),
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The options of a running node, which controllers and reloads change.
 
+use std::io;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -10,24 +11,39 @@ use crate::{Config, Error};
 /// The options in force.
 pub struct LiveConfig {
     current: watch::Sender<Arc<Config>>,
-    /// Hands new options to the roles. Its lock also makes changes take turns.
-    apply: Mutex<Apply>,
+    /// Its lock also makes changes take turns.
+    hooks: Mutex<Hooks>,
 }
 
-type Apply = Box<dyn Fn(&Config) + Send>;
+struct Hooks {
+    prepare: Prepare,
+    /// Hands new options to the roles.
+    apply: Box<dyn Fn(&Config) + Send>,
+}
+
+type Prepare = Box<dyn Fn(&Config) -> io::Result<()> + Send>;
 
 /// Why the options stay as they were.
 #[derive(Debug, thiserror::Error)]
 pub enum Unchanged {
     #[error("Unacceptable option value: {0}")]
     Invalid(#[from] Error),
-    #[error("Transition not allowed: changing {0} needs a restart")]
-    NeedsRestart(&'static str),
+    #[error("Transition not allowed: changing {} needs a restart", .0.join(", "))]
+    NeedsRestart(Vec<&'static str>),
+    #[error("Unable to set option: {0}")]
+    Failed(#[from] io::Error),
 }
 
 impl LiveConfig {
     pub fn new(config: Config, apply: impl Fn(&Config) + Send + 'static) -> Self {
-        Self { current: watch::Sender::new(config.into()), apply: Mutex::new(Box::new(apply)) }
+        let hooks = Hooks { prepare: Box::new(|_| Ok(())), apply: Box::new(apply) };
+        Self { current: watch::Sender::new(config.into()), hooks: Mutex::new(hooks) }
+    }
+
+    /// Sets the one step of a change that can fail, such as opening a log. It runs when the new
+    /// options have passed every check, and its failure calls the change off.
+    pub fn prepare_changes_by(&self, prepare: impl Fn(&Config) -> io::Result<()> + Send + 'static) {
+        self.hooks.lock().prepare = Box::new(prepare);
     }
 
     pub fn get(&self) -> Arc<Config> {
@@ -40,26 +56,31 @@ impl LiveConfig {
 
     /// Makes all of the changes or none. The roles have them when this returns.
     pub fn change(&self, changes: &[(String, String)]) -> Result<(), Unchanged> {
-        self.replace(|old| old.with(changes))
+        let (hooks, old) = (self.hooks.lock(), self.get());
+        let new = self.adopt(&hooks, old.with(changes)?)?;
+        let fresh = new.warnings.iter().filter(|warning| !old.warnings.contains(warning));
+        fresh.for_each(|warning| tracing::warn!("{warning}"));
+        Ok(())
     }
 
     /// Reads the torrc again, which undoes what controllers have changed.
     pub fn reload(&self) -> Result<(), Unchanged> {
-        self.replace(Config::reread)
+        let hooks = self.hooks.lock();
+        let new = self.adopt(&hooks, self.get().reread()?)?;
+        new.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        Ok(())
     }
 
-    fn replace(
-        &self,
-        make: impl FnOnce(&Config) -> Result<Config, Error>,
-    ) -> Result<(), Unchanged> {
-        let (apply, old) = (self.apply.lock(), self.get());
-        let new = make(&old)?;
-        if let Some(name) = old.differences(&new).into_iter().find(|name| !Config::can_change(name))
-        {
-            return Err(Unchanged::NeedsRestart(name));
+    fn adopt(&self, hooks: &Hooks, new: Config) -> Result<Arc<Config>, Unchanged> {
+        let mut fixed = self.get().differences(&new);
+        fixed.retain(|name| !Config::can_change(name));
+        if !fixed.is_empty() {
+            return Err(Unchanged::NeedsRestart(fixed));
         }
-        apply(&new);
-        self.current.send_replace(new.into());
-        Ok(())
+        (hooks.prepare)(&new)?;
+        (hooks.apply)(&new);
+        let new = Arc::new(new);
+        self.current.send_replace(new.clone());
+        Ok(new)
     }
 }

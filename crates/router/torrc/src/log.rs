@@ -1,9 +1,10 @@
 //! The `Log` option.
 
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use tracing::Level;
+
+use crate::values::{self, Parsed};
 
 /// Tor's names for the levels.
 pub const SEVERITIES: [(&str, Level); 5] = [
@@ -30,32 +31,31 @@ pub enum Target {
 }
 
 /// Reads `SEVERITY[-SEVERITY] [stdout|stderr|syslog|file PATH]`.
-impl FromStr for Sink {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (range, target) = first_word(text);
-        if range.starts_with('[') {
-            return Err("log domains are not supported; give just a severity".into());
-        }
-        let (mildest, gravest) = match range.split_once('-') {
-            Some((mildest, gravest)) if !gravest.is_empty() => (mildest, gravest),
-            _ => (range.trim_end_matches('-'), "err"),
-        };
-        let (mildest, gravest) = (level(mildest)?, level(gravest)?);
-        if mildest < gravest {
-            return Err(format!("{range:?} is empty; put the milder severity first"));
-        }
-        let (kind, path) = first_word(target);
-        let target = match (&*kind.to_ascii_lowercase(), path) {
-            ("stdout", "") => Target::Stdout,
-            // A service manager passes standard error on to the system log.
-            ("" | "stderr" | "syslog", "") => Target::Stderr,
-            ("file", path) if !path.is_empty() => Target::File(path.into()),
-            _ => return Err(format!("expected stdout, stderr or file PATH, not {target:?}")),
-        };
-        Ok(Self { mildest, gravest, target })
+pub(crate) fn sink(text: &str, remarks: &mut Vec<String>) -> Parsed<Sink> {
+    let (range, target) = first_word(text);
+    if range.starts_with('[') {
+        return Err("log domains are not supported; give just a severity".into());
     }
+    let (mildest, gravest) = match range.split_once('-') {
+        Some((mildest, gravest)) if !gravest.is_empty() => (mildest, gravest),
+        _ => (range.trim_end_matches('-'), "err"),
+    };
+    let (mildest, gravest) = (level(mildest)?, level(gravest)?);
+    if mildest < gravest {
+        return Err(format!("{range:?} is empty; put the milder severity first"));
+    }
+    let (kind, path) = first_word(target);
+    let target = match (&*kind.to_ascii_lowercase(), path) {
+        ("stdout", "") => Target::Stdout,
+        ("" | "stderr", "") => Target::Stderr,
+        ("syslog", "") => {
+            remarks.push("pqntor has no syslog; these messages go to standard error".into());
+            Target::Stderr
+        }
+        ("file", path) if !path.is_empty() => Target::File(values::path(path)?),
+        _ => return Err(format!("expected stdout, stderr or file PATH, not {target:?}")),
+    };
+    Ok(Sink { mildest, gravest, target })
 }
 
 fn level(name: &str) -> Result<Level, String> {
@@ -74,12 +74,13 @@ mod tests {
 
     #[test]
     fn reads_tors_log_lines() {
-        let sink: Sink = "Info-WARN file /var/log/my node.log".parse().unwrap();
+        let read = |text| sink(text, &mut Vec::new());
+        let sink = read("Info-WARN file /var/log/my node.log").unwrap();
         let target = Target::File("/var/log/my node.log".into());
         assert_eq!(sink, Sink { mildest: Level::DEBUG, gravest: Level::WARN, target });
-        assert_eq!("notice".parse::<Sink>(), "notice-err stderr".parse());
+        assert_eq!(read("notice"), read("notice-err stderr"));
         for wrong in ["loud", "err-debug", "notice file", "notice printer", "[circ]info stdout"] {
-            assert!(wrong.parse::<Sink>().is_err(), "{wrong}");
+            assert!(read(wrong).is_err(), "{wrong}");
         }
     }
 }

@@ -6,15 +6,16 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use pqntor_handshake::Suite;
+use pqntor_paths::NodeSet;
 
 use super::error::Place;
 use super::foreign::{self, Verdict};
-use super::listener::{Port, Service, extend_policy, port};
+use super::listener::{Port, Service, port};
 use super::values::{
-    Parsed, interval, ip_address, items, nickname, number, one_line, parsed, path, size, switch,
-    switch_or_auto,
+    Parsed, interval, ip_address, items, lenient_switch, nickname, number, one_line, parsed, path,
+    size, switch, switch_or_auto,
 };
-use super::{Config, authority};
+use super::{Config, access, authority, log};
 
 /// Options are applied in this order, so each may depend on those above it.
 #[rustfmt::skip]
@@ -28,17 +29,19 @@ pub(super) const OPTIONS: &[Setting] = &[
     one("MaxMemInQueues", "0", |c, v| set(&mut c.max_mem_in_queues, queue_memory(v))),
     one("StallTimeout", "120", |c, v| set(&mut c.stall_timeout, stall_timeout(v))),
     one("TCPCongestionControl", "", |c, v| some(&mut c.tcp_congestion_control, one_line(v))),
-    list("Log", |c, v| add(&mut c.logs, parsed(v))).when(|_| true, "notice stderr"),
-    one("SafeLogging", "1", |c, v| set(&mut c.safe_logging, safe_logging(v))),
+    list("Log", |c, v| add(&mut c.logs, log::sink(v, &mut c.source.remarks)))
+        .when(|_| true, "notice stderr").live(),
+    one("SafeLogging", "1", |c, v| set(&mut c.safe_logging, safe_logging(v))).live(),
+    one("__ReloadTorrcOnSIGHUP", "1", |c, v| set(&mut c.rereads_torrc, lenient_switch(v, &mut c.source.remarks))).live(),
 
     one("ClientOnly", "0", |c, v| set(&mut c.source.client_only, switch(v))),
     list("ORPort", |c, v| listen(port(c, Service::Public, v), &mut c.or_ports)),
     list("DirPort", |c, v| listen(port(c, Service::Public, v), &mut c.dir_ports)),
     list("SocksPort", |c, v| listen(port(c, Service::Socks, v), &mut c.socks_ports))
         .when(|c| c.source.client_only || !c.is_relay(), "9050"),
-    list("SocksPolicy", |c, v| extend_policy(&mut c.socks_policy, v)),
+    list("SocksPolicy", |c, v| access::extend(&mut c.socks_policy, v, &mut c.source.remarks)).live(),
     list("MetricsPort", |c, v| listen(port(c, Service::Metrics, v), &mut c.metrics_ports)),
-    list("MetricsPortPolicy", |c, v| extend_policy(&mut c.metrics_policy, v))
+    list("MetricsPortPolicy", |c, v| access::extend(&mut c.metrics_policy, v, &mut c.source.remarks))
         .when(|_| true, "accept 127.0.0.0/8, accept [::1]").live(),
 
     list("ControlPort", |c, v| listen(port(c, Service::Control, v), &mut c.control_ports)),
@@ -48,7 +51,7 @@ pub(super) const OPTIONS: &[Setting] = &[
     list("HashedControlPassword", |c, v| add(&mut c.control_passwords, parsed(v))).live(),
     one("__OwningControllerProcess", "", |c, v| some(&mut c.owning_process, number(v))).live(),
 
-    list("DirAuthority", |c, v| add(&mut c.authorities, authority::line(v))),
+    list("DirAuthority", |c, v| add(&mut c.authorities, authority::line(v, &mut c.source.remarks))),
     list("PQAuthority", |c, v| add(&mut c.source.pins, authority::pin(v))),
 
     one("AuthoritativeDirectory", "0", |c, v| set(&mut c.is_authority, switch(v))),
@@ -58,9 +61,9 @@ pub(super) const OPTIONS: &[Setting] = &[
     one("AssumeReachable", "0", |c, v| set(&mut c.assume_reachable, switch(v))),
     one("PQProbeInterval", "30", |c, v| set(&mut c.probe_interval, timeout(v, 30)))
         .when(|c| c.testing_network, "10"),
-    one("TestingDirAuthVoteGuard", "", |c, v| some(&mut c.vote_guard.relays, parsed(v))).live(),
+    nodes("TestingDirAuthVoteGuard", |c, v| add_nodes(&mut c.vote_guard.relays, v)).live(),
     one("TestingDirAuthVoteGuardIsStrict", "0", |c, v| set(&mut c.vote_guard.strict, switch(v))).live(),
-    one("TestingDirAuthVoteExit", "", |c, v| some(&mut c.vote_exit.relays, parsed(v))).live(),
+    nodes("TestingDirAuthVoteExit", |c, v| add_nodes(&mut c.vote_exit.relays, v)).live(),
     one("TestingDirAuthVoteExitIsStrict", "0", |c, v| set(&mut c.vote_exit.strict, switch(v))).live(),
     // A relay builds no circuits, and whoever fetches its copy of the consensus checks it anew.
     one("PQTrust", "pq", |c, v| set(&mut c.trust, authority::trust(v)))
@@ -83,16 +86,17 @@ pub(super) const OPTIONS: &[Setting] = &[
     one("PQBuild", "telescoping", |c, v| set(&mut c.build, parsed(&v.to_ascii_lowercase()))).live(),
     one("PQRequire", "all", |c, v| set(&mut c.require, parsed(&v.to_ascii_lowercase())))
         .when(|c| c.suite == Suite::Ntor, "none").live(),
-    one("EntryNodes", "", |c, v| some(&mut c.entry_nodes, parsed(v))).live(),
-    one("MiddleNodes", "", |c, v| some(&mut c.middle_nodes, parsed(v))).live(),
-    one("ExitNodes", "", |c, v| some(&mut c.exit_nodes, parsed(v))).live(),
-    one("ExcludeNodes", "", |c, v| some(&mut c.exclude_nodes, parsed(v))).live(),
-    one("ExcludeExitNodes", "", |c, v| some(&mut c.exclude_exit_nodes, parsed(v))).live(),
+    nodes("EntryNodes", |c, v| add_nodes(&mut c.entry_nodes, v)).live(),
+    nodes("MiddleNodes", |c, v| add_nodes(&mut c.middle_nodes, v)).live(),
+    nodes("ExitNodes", |c, v| add_nodes(&mut c.exit_nodes, v)).live(),
+    nodes("ExcludeNodes", |c, v| add_nodes(&mut c.exclude_nodes, v)).live(),
+    nodes("ExcludeExitNodes", |c, v| add_nodes(&mut c.exclude_exit_nodes, v)).live(),
     // The lists of nodes always hold strictly.
     one("StrictNodes", "0", |_, v| switch(v).map(drop)).live(),
     one("EnforceDistinctSubnets", "1", |c, v| set(&mut c.enforce_distinct_subnets, switch(v)))
         .when(|c| c.testing_network, "0").live(),
     one("UseEntryGuards", "1", |c, v| set(&mut c.use_entry_guards, switch(v))).live(),
+    one("ClientUseIPv6", "1", |c, v| set(&mut c.client_use_ipv6, lenient_switch(v, &mut c.source.remarks))).live(),
     one("CircuitBuildTimeout", "60", |c, v| set(&mut c.circuit_build_timeout, timeout(v, 60))).live(),
     one("MaxCircuitDirtiness", "600", |c, v| set(&mut c.max_circuit_dirtiness, timeout(v, 10))).live(),
     one("SocksTimeout", "120", |c, v| set(&mut c.socks_timeout, timeout(v, 120))).live(),
@@ -124,10 +128,20 @@ pub(super) struct Setting {
     pub apply: Apply,
     /// Whether a running node heeds a new value.
     pub live: bool,
-    /// Whether each line adds to those before it.
-    list: bool,
+    kind: Kind,
     default: &'static str,
     other_default: Option<(Condition, &'static str)>,
+}
+
+/// What becomes of several lines for one option.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// The last counts.
+    Single,
+    /// Each adds to those before it.
+    List,
+    /// Each adds relays, and a blank one starts afresh.
+    Nodes,
 }
 
 /// An option of ours, or one that only tor has.
@@ -153,8 +167,8 @@ impl Known {
         }
     }
 
-    pub fn is_list(self) -> bool {
-        matches!(self, Self::Ours(option) if option.list)
+    pub fn kind(self) -> Kind {
+        if let Self::Ours(option) = self { option.kind } else { Kind::Single }
     }
 
     pub fn all() -> impl Iterator<Item = Self> {
@@ -165,19 +179,28 @@ impl Known {
 
 /// The complaint about an unknown option, with the nearest known name if there is a near one.
 pub(super) fn unknown(name: &str) -> String {
-    let name: String = name.chars().take(64).collect();
-    let typed = name.to_ascii_lowercase();
-    let nearest = Known::all()
+    let name = shortened(name);
+    match nearest(&name) {
+        _ if name.contains('=') => format!("unknown option {name:?}; put a space for the ="),
+        Some(known) => format!("unknown option {name:?}; did you mean {known}?"),
+        None => {
+            format!("unknown option {name:?}; if it continues the line above, end that with \\")
+        }
+    }
+}
+
+/// The option of which `name` is probably a misspelling.
+pub(super) fn nearest(name: &str) -> Option<&'static str> {
+    let typed = shortened(name).to_ascii_lowercase();
+    let (distance, known) = Known::all()
         .map(Known::name)
         .map(|known| (strsim::osa_distance(&typed, &known.to_ascii_lowercase()), known))
-        .min_by_key(|&(distance, _)| distance);
-    match nearest {
-        _ if name.contains('=') => format!("unknown option {name:?}; put a space for the ="),
-        Some((distance, known)) if distance <= 1 + known.len() / 3 => {
-            format!("unknown option {name:?}; did you mean {known}?")
-        }
-        _ => format!("unknown option {name:?}; if it continues the line above, end that with \\"),
-    }
+        .min_by_key(|&(distance, _)| distance)?;
+    (distance <= 1 + known.len() / 3).then_some(known)
+}
+
+fn shortened(name: &str) -> String {
+    name.chars().take(64).collect()
 }
 
 impl Setting {
@@ -204,11 +227,15 @@ impl Setting {
 }
 
 const fn one(name: &'static str, default: &'static str, apply: Apply) -> Setting {
-    Setting { name, apply, live: false, list: false, default, other_default: None }
+    Setting { name, apply, live: false, kind: Kind::Single, default, other_default: None }
 }
 
 const fn list(name: &'static str, apply: Apply) -> Setting {
-    Setting { list: true, ..one(name, "", apply) }
+    Setting { kind: Kind::List, ..one(name, "", apply) }
+}
+
+const fn nodes(name: &'static str, apply: Apply) -> Setting {
+    Setting { kind: Kind::Nodes, ..one(name, "", apply) }
 }
 
 fn set<T>(field: &mut T, value: Parsed<T>) -> Parsed<()> {
@@ -221,6 +248,10 @@ fn some<T>(field: &mut Option<T>, value: Parsed<T>) -> Parsed<()> {
 
 fn add<T>(field: &mut Vec<T>, value: Parsed<T>) -> Parsed<()> {
     value.map(|value| field.push(value))
+}
+
+fn add_nodes(field: &mut Option<NodeSet>, text: &str) -> Parsed<()> {
+    parsed(text).map(|nodes| field.get_or_insert_default().append(nodes))
 }
 
 fn listen(port: Parsed<Option<Port>>, ports: &mut Vec<Port>) -> Parsed<()> {
@@ -248,7 +279,7 @@ fn stall_timeout(text: &str) -> Parsed<Duration> {
     }
 }
 
-/// Tor's `relay` scrubs less than `1` does, so scrubbing everything honours it.
+/// Tor's `relay` scrubs less than `1` does, so `1` is the safe stand-in.
 fn safe_logging(text: &str) -> Parsed<bool> {
     if text.eq_ignore_ascii_case("relay") { Ok(true) } else { switch(text) }
 }

@@ -6,6 +6,7 @@ use pqntor_paths::Rules;
 use pqntor_relay::keys::Lifetimes;
 
 use crate::Config;
+use crate::listener::{Family, Port};
 
 impl Config {
     /// What these options ask of every path.
@@ -77,20 +78,29 @@ impl Config {
 
     /// The ORPorts to advertise, given the addresses that those which listen have got.
     pub fn advertised_or_ports(&self, bound: &[SocketAddr]) -> Vec<SocketAddr> {
-        let listening = self.or_ports.iter().filter(|port| port.listen).zip(bound.iter().copied());
-        let others =
-            self.or_ports.iter().filter(|port| !port.listen).map(|port| (port, port.address));
-        let advertised = listening.chain(others).filter(|(port, _)| port.advertise);
-        advertised.map(|(_, address)| self.advertised(address)).collect()
+        let ports = [Family::IPv4, Family::IPv6].map(|family| self.advertised_or_port(family));
+        let address = |port| self.advertised(as_bound(port, &self.or_ports, bound));
+        ports.into_iter().flatten().map(address).collect()
     }
 
     /// The DirPort to advertise, or 0. Tor's formats have room for an IPv4 one only.
     pub fn advertised_dir_port(&self, bound: &[SocketAddr]) -> u16 {
-        let advertised =
-            self.dir_ports.iter().find(|port| port.advertise && port.address.is_ipv4());
-        match advertised.map(|port| port.address.port()) {
-            Some(0) => bound.iter().find(|address| address.is_ipv4()).map_or(0, SocketAddr::port),
-            port => port.unwrap_or(0),
-        }
+        let port = self.dir_ports.iter().find(|port| port.advertise && port.address.is_ipv4());
+        port.map_or(0, |port| as_bound(port, &self.dir_ports, bound).port())
     }
+
+    /// Tor's formats have room for one ORPort of each family. One that listens comes first.
+    pub(crate) fn advertised_or_port(&self, family: Family) -> Option<&Port> {
+        let is_fit = |port: &&Port| {
+            let ip = self.advertised(port.address).ip();
+            port.advertise && Family::of(ip) == family && !ip.is_unspecified()
+        };
+        self.or_ports.iter().filter(is_fit).min_by_key(|port| !port.listen)
+    }
+}
+
+/// The address of one of `ports`, with the number that it got if it is `auto`.
+fn as_bound(port: &Port, ports: &[Port], bound: &[SocketAddr]) -> SocketAddr {
+    let mut listening = ports.iter().filter(|port| port.listen).zip(bound);
+    listening.find(|(other, _)| *other == port).map_or(port.address, |(_, bound)| *bound)
 }

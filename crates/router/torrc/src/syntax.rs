@@ -1,12 +1,14 @@
 //! The torrc's syntax: comments, continuation lines, quoted strings and `%include`.
 
+mod include;
+
 use std::fmt::Write;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::error::{Error, Place};
+use crate::error::{Complaint, Place, Report};
 
 /// The most text that a torrc and the files it includes may hold between them.
 const MAX_BYTES: u64 = 16 << 20;
@@ -45,32 +47,40 @@ pub fn unquote(text: &str) -> Option<(Vec<u8>, &str)> {
 pub(super) struct Line {
     pub name: String,
     pub value: String,
-    /// `None` for a value that a controller set.
+    /// `None` for a value from a controller or the command line.
     pub place: Option<Place>,
 }
 
-pub(super) fn read(file: &Path) -> Result<Vec<Line>, Error> {
-    let mut reader = Reader::default();
-    let text = reader.open(file).map_err(Error::new)?;
-    reader.scan(&text, Some(file.into()))?;
-    Ok(reader.lines)
+pub(super) fn read(file: &Path, report: &mut Report) -> Vec<Line> {
+    let mut reader = Reader::new(report);
+    match reader.open(file) {
+        Ok(text) => reader.scan(&text, Some(file.into())),
+        Err(message) => reader.report.refuse_file(Complaint { place: None, message }),
+    }
+    reader.lines
 }
 
-pub(super) fn parse(text: &str) -> Result<Vec<Line>, Error> {
-    let mut reader = Reader::default();
-    reader.scan(text, None)?;
-    Ok(reader.lines)
+pub(super) fn parse(text: &str, report: &mut Report) -> Vec<Line> {
+    let mut reader = Reader::new(report);
+    reader.scan(text, None);
+    reader.lines
 }
 
-#[derive(Default)]
-struct Reader {
+struct Reader<'a> {
+    report: &'a mut Report,
     lines: Vec<Line>,
+    /// How many lines have been met, faulty ones included.
+    count: usize,
     bytes: u64,
     /// The files whose `%include` lines led here.
     including: Vec<PathBuf>,
 }
 
-impl Reader {
+impl<'a> Reader<'a> {
+    fn new(report: &'a mut Report) -> Self {
+        Self { report, lines: Vec::new(), count: 0, bytes: 0, including: Vec::new() }
+    }
+
     fn open(&mut self, file: &Path) -> Result<String, String> {
         let mut bytes = Vec::new();
         File::open(file)
@@ -84,59 +94,69 @@ impl Reader {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    fn scan(&mut self, text: &str, file: Option<Arc<Path>>) -> Result<(), Error> {
+    fn scan(&mut self, text: &str, file: Option<Arc<Path>>) {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let mut rows = text.split(['\n', '\r']).enumerate();
-        while let Some((index, row)) = rows.next() {
+        while let Some((index, row)) = rows.next().filter(|_| self.can_go_on()) {
             let row = row.trim();
             if row.is_empty() || row.starts_with('#') {
                 continue;
             }
-            let place = Some(Place { file: file.clone(), line: Some(index + 1) });
-            let line = match split(row, rows.by_ref().map(|(_, row)| row)) {
-                Ok((name, value)) => Line { name: name.into(), value, place },
-                Err(message) => return Err(Error { place, message: message.into() }),
-            };
-            if line.name == "%include" { self.include(&line)? } else { self.lines.push(line) }
-        }
-        Ok(())
-    }
-
-    fn include(&mut self, line: &Line) -> Result<(), Error> {
-        let files = included_files(Path::new(&line.value))
-            .map_err(|error| line.error(format!("cannot include {}: {error}", line.value)))?;
-        for file in files {
-            if self.including.contains(&file) {
-                return Err(line.error(format!("{} includes itself", file.display())));
+            self.count += 1;
+            let place = Some(Place { file: file.clone(), line: Some(index + 1), rank: self.count });
+            match split(row, rows.by_ref().map(|(_, row)| row)) {
+                Ok(("%include", value)) => {
+                    self.include(&Line { name: "%include".into(), value, place });
+                }
+                Ok((name, value)) => self.lines.push(Line { name: name.into(), value, place }),
+                Err(message) => {
+                    let complaint = Complaint { place, message: message.into() };
+                    // In UTF-16, or in a file that isn't text, every line has the same fault.
+                    if row.contains('\0') {
+                        return self.report.refuse_file(complaint);
+                    }
+                    let name = row.split_whitespace().next().unwrap_or(row);
+                    self.report.refuse_option(name, complaint);
+                }
             }
-            let text = self.open(&file).map_err(|cause| line.error(cause))?;
-            self.including.push(file.clone());
-            self.scan(&text, Some(file.into()))?;
-            self.including.pop();
         }
+    }
+
+    fn can_go_on(&self) -> bool {
+        !self.report.is_full() && self.bytes <= MAX_BYTES
+    }
+
+    fn include(&mut self, line: &Line) {
+        let files = match include::files(&line.value) {
+            Ok(files) => files,
+            Err(error) => {
+                let message = format!("cannot include {}: {error}", line.value);
+                return self.report.refuse_file(line.complaint(message));
+            }
+        };
+        if files.is_empty() && include::has_wildcard(&line.value) {
+            self.report.warn(line.complaint(format!("%include {} matches no file", line.value)));
+        }
+        for file in files {
+            if self.can_go_on()
+                && let Err(cause) = self.include_file(file)
+            {
+                self.report.refuse_file(line.complaint(cause));
+            }
+        }
+    }
+
+    fn include_file(&mut self, file: PathBuf) -> Result<(), String> {
+        let real = file.canonicalize().unwrap_or(file);
+        if self.including.contains(&real) {
+            return Err(format!("{} includes itself", real.display()));
+        }
+        let text = self.open(&real)?;
+        self.including.push(real.clone());
+        self.scan(&text, Some(real.into()));
+        self.including.pop();
         Ok(())
     }
-}
-
-/// The files that `%include` means: one file, those in a folder, or those like `folder/*.conf`.
-fn included_files(path: &Path) -> io::Result<Vec<PathBuf>> {
-    let pattern = path.file_name().and_then(|name| name.to_str()?.split_once('*'));
-    let (folder, (prefix, suffix)) = match pattern {
-        Some(pattern) => (path.with_file_name("."), pattern),
-        None if path.is_dir() => (path.to_owned(), ("", "")),
-        None => return Ok(vec![path.canonicalize()?]),
-    };
-    let mut files = Vec::new();
-    for entry in fs::read_dir(folder.canonicalize()?)? {
-        let entry = entry?;
-        let name = entry.file_name().to_string_lossy().into_owned();
-        let matches = name.strip_prefix(prefix).is_some_and(|rest| rest.ends_with(suffix));
-        if matches && !name.starts_with('.') && entry.path().is_file() {
-            files.push(entry.path());
-        }
-    }
-    files.sort();
-    Ok(files)
 }
 
 /// Splits a row into a name and a value, which may go on in the `following` rows.
@@ -196,7 +216,7 @@ fn unescape(text: &str) -> Option<(u8, &str)> {
 }
 
 impl Line {
-    pub fn error(&self, message: impl Into<String>) -> Error {
-        Error { place: self.place.clone(), message: message.into() }
+    pub fn complaint(&self, message: impl Into<String>) -> Complaint {
+        Complaint { place: self.place.clone(), message: message.into() }
     }
 }

@@ -1,3 +1,7 @@
+mod effects;
+mod errors;
+mod warnings;
+
 use std::fs;
 
 use proptest::prelude::*;
@@ -6,6 +10,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 
 use super::*;
+use crate::options::OPTIONS;
 
 const NETWORK: &str = "TestingTorNetwork 1\nPQTrust classical\nDirAuthority auth orport=5000 \
     v3ident=1111111111111111111111111111111111111111 127.0.0.1:7000 \

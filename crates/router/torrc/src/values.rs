@@ -27,6 +27,20 @@ pub(super) fn switch(text: &str) -> Parsed<bool> {
     }
 }
 
+/// For options that earlier releases took with any value. What is not `0` counts as `1`.
+pub(super) fn lenient_switch(text: &str, remarks: &mut Vec<String>) -> Parsed<bool> {
+    switch(text).or_else(|cause| {
+        remarks.push(format!("{cause}; taking it for 1"));
+        Ok(true)
+    })
+}
+
+/// Whether the value is zero, in whatever unit, which turns most options off.
+pub(super) fn is_zero(text: &str) -> bool {
+    let is_known_unit = size(text).is_ok() || interval(text).is_ok();
+    is_known_unit && scaled(text, |_| Some(1.0)) == Some(0.0)
+}
+
 pub(super) fn switch_or_auto(text: &str) -> Parsed<Option<bool>> {
     if text.eq_ignore_ascii_case("auto") { Ok(None) } else { switch(text).map(Some) }
 }

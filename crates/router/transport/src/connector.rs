@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use pqntor_directory::{Descriptor, Relay};
@@ -23,6 +24,7 @@ pub struct Connector {
     network: Arc<dyn Network>,
     /// `None` for a client, which stays anonymous.
     keys: Option<KeySource>,
+    dials_ipv6: Arc<AtomicBool>,
 }
 
 /// Gives a relay's link keys as they are now.
@@ -39,14 +41,20 @@ pub struct Target {
 
 impl Connector {
     pub fn new(env: Environment, network: Arc<dyn Network>, keys: Option<KeySource>) -> Self {
-        Self { env, network, keys }
+        Self { env, network, keys, dials_ipv6: Arc::new(true.into()) }
+    }
+
+    /// Whether this connector and its clones may open links over IPv6 from now on.
+    pub fn set_dials_ipv6(&self, dials_ipv6: bool) {
+        self.dials_ipv6.store(dials_ipv6, Ordering::Relaxed);
     }
 
     /// Opens a new link, at the first of the target's addresses that answers.
     pub async fn connect(&self, target: &Target) -> Result<Established, tls::Error> {
         let mut failure =
             io::Error::new(ErrorKind::AddrNotAvailable, "no address that may be used");
-        for &address in &target.addresses {
+        let dials_ipv6 = self.dials_ipv6.load(Ordering::Relaxed);
+        for &address in target.addresses.iter().filter(|it| it.is_ipv4() || dials_ipv6) {
             match timeout(CONNECT_TIMEOUT, self.network.connect(address, Usage::Link)).await {
                 Ok(Ok(connection)) => {
                     let (keys, Target { expected, is_pqntor, .. }) = (self.keys(), target);

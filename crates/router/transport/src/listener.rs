@@ -111,6 +111,11 @@ impl AddressPolicy {
         self.0.push(Rule { range, accepts });
     }
 
+    /// Whether the first rule that matches all of `range` accepts.
+    pub fn verdict_on(&self, range: &IpNet) -> Option<bool> {
+        self.0.iter().find(|rule| rule.range.contains(range)).map(|rule| rule.accepts)
+    }
+
     pub fn allows(&self, address: IpAddr) -> bool {
         let address = address.to_canonical();
         self.0.iter().find(|rule| rule.range.contains(&address)).is_none_or(|rule| rule.accepts)

@@ -128,7 +128,7 @@ impl<'a> Membership<'a> {
             blame(source, cause.into())
         };
         let config = Config::parse(&text(lines.iter().map(|line| &line.text)));
-        let warnings = config.map_err(|error| relocate(error.to_string()))?.warnings;
+        let warnings = config.map_err(|error| relocate(error.complaints()[0].clone()))?.warnings;
         Ok(warnings.into_iter().map(|warning| relocate(warning).to_string()).collect())
     }
 

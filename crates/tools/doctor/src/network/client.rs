@@ -159,7 +159,7 @@ fn unknown_names(config: &Config, view: &View) -> Vec<Finding> {
 }
 
 fn is_named(absence: &Absence, set: &NodeSet) -> bool {
-    absence.fingerprint.parse().is_ok_and(|id| set.contains(&id, &absence.nickname))
+    absence.fingerprint.parse().is_ok_and(|id| set.contains(&id, &absence.nickname, &[]))
 }
 
 /// Builds one circuit as the node itself would, which may be in one pass.

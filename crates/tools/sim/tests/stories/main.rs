@@ -6,6 +6,7 @@ mod directory_server;
 mod exits;
 mod guards;
 mod long_runs;
+mod options;
 mod relays;
 
 use std::time::Duration;

@@ -1,0 +1,137 @@
+//! Makes a [`Config`] of lines: files each under its option, applies them, and checks the whole.
+
+use std::path::Path;
+
+use pqntor_paths::NodeSet;
+
+use crate::error::{Complaint, Error, Report};
+use crate::options::{self, Kind, Known, OPTIONS, Setting};
+use crate::syntax::{self, Line};
+use crate::{Config, Origin, check};
+
+/// Before an option's name, `+` adds to its earlier lines and `/` removes them.
+const MARKS: [char; 2] = ['+', '/'];
+
+impl Config {
+    /// Reads a torrc file, and those that it includes.
+    pub fn load(file: &Path) -> Result<Self, Error> {
+        Self::load_with(file, Vec::new())
+    }
+
+    /// Reads a torrc file, but takes these options' values from the command line.
+    pub fn load_with(file: &Path, arguments: Vec<(String, String)>) -> Result<Self, Error> {
+        let mut report = Report::default();
+        let lines = replace(syntax::read(file, &mut report), &arguments);
+        Self::assemble(Origin { file: Some(file.to_owned()), arguments }, lines, report)
+    }
+
+    /// Reads a torrc's text.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let mut report = Report::default();
+        let lines = syntax::parse(text, &mut report);
+        Self::assemble(Origin::default(), lines, report)
+    }
+
+    /// A copy in which the named options have these values. An empty value restores the default.
+    pub fn with(&self, changes: &[(String, String)]) -> Result<Self, Error> {
+        let lines = replace(self.source.lines.clone(), changes);
+        Self::assemble(self.source.origin.clone(), lines, Report::default())
+    }
+
+    /// The torrc as it is now, without what controllers have changed.
+    pub(crate) fn reread(&self) -> Result<Self, Error> {
+        let file = self.file().ok_or_else(|| Error::new("there is no torrc file"))?;
+        Self::load_with(file, self.source.origin.arguments.clone())
+    }
+
+    fn assemble(origin: Origin, lines: Vec<Line>, mut report: Report) -> Result<Self, Error> {
+        let mut config = Self::default();
+        config.source.origin = origin;
+        for line in lines {
+            if !report.is_full() {
+                config.admit(line, &mut report);
+            }
+        }
+        OPTIONS.iter().for_each(|option| config.apply(option, &mut report));
+        check::finish(&mut config, &mut report);
+        config.warnings = report.conclude()?;
+        Ok(config)
+    }
+
+    /// Files a line under its option's proper name.
+    fn admit(&mut self, mut line: Line, report: &mut Report) {
+        let typed = line.name.trim_start_matches(MARKS);
+        let Some(known) = Known::find(typed) else {
+            let meant = options::nearest(typed).unwrap_or(typed);
+            return report.refuse_option(meant, line.complaint(options::unknown(typed)));
+        };
+        let name = known.name();
+        if line.name.starts_with('/') || line.value.is_empty() {
+            return self.admit_blank(known, &line, report);
+        }
+        if let Known::Foreign(_, verdict) = known {
+            match verdict.judge(name, &line.value) {
+                Ok(None) => {}
+                Ok(Some(warning)) => report.warn(line.complaint(warning)),
+                Err(cause) => return report.refuse(line.complaint(cause)),
+            }
+        } else if known.kind() == Kind::Nodes && line.value.parse::<NodeSet>().is_ok() {
+            self.skip_unreadable_nodes(name, report);
+        } else if known.kind() == Kind::Single && self.is_given(name) {
+            let warning = format!("{name} is set more than once; the last value counts");
+            report.warn(line.complaint(warning));
+            self.source.lines.retain(|earlier| earlier.name != name);
+        }
+        line.name = name.into();
+        self.source.lines.push(line);
+    }
+
+    /// Earlier releases read only the last line of a list of nodes, so one before it is not refused.
+    fn skip_unreadable_nodes(&mut self, name: &str, report: &mut Report) {
+        self.source.lines.retain(|line| {
+            let fault = (line.name == name).then(|| line.value.parse::<NodeSet>().err()).flatten();
+            let warning = fault.map(|cause| format!("{name}: this line is skipped: {cause}"));
+            warning.map(|warning| report.warn(line.complaint(warning))).is_none()
+        });
+    }
+
+    /// Takes a line that gives no value, and so restores the default.
+    fn admit_blank(&mut self, known: Known, line: &Line, report: &mut Report) {
+        let (name, is_removal) = (known.name(), line.name.starts_with('/'));
+        // As in tor, a blank line of a list is skipped: it must not wipe an exit policy.
+        let is_list = known.kind() == Kind::List;
+        if is_removal || !is_list {
+            self.source.lines.retain(|earlier| earlier.name != name);
+        }
+        if is_removal && !line.value.is_empty() {
+            report.warn(line.complaint(format!("/{name} removes the option; its value is unused")));
+        } else if !is_removal && line.place.is_some() {
+            let outcome = if is_list { "the line is skipped" } else { "the default holds" };
+            report.warn(line.complaint(format!("{name} has no value, so {outcome}")));
+        }
+    }
+
+    fn apply(&mut self, option: &Setting, report: &mut Report) {
+        let values = option.values(self).map(|(value, place)| (value.to_owned(), place.cloned()));
+        for (value, place) in values.collect::<Vec<_>>() {
+            let complaint = |words: String| Complaint {
+                place: place.clone(),
+                message: format!("{}: {words}", option.name),
+            };
+            if let Err(cause) = (option.apply)(self, &value) {
+                report.refuse_option(option.name, complaint(cause));
+            }
+            self.source.remarks.drain(..).for_each(|remark| report.warn(complaint(remark)));
+        }
+    }
+}
+
+/// Puts the changes in place of the lines for the same options.
+fn replace(mut lines: Vec<Line>, changes: &[(String, String)]) -> Vec<Line> {
+    let proper = |name: &str| Known::find(name.trim_start_matches(MARKS)).map(Known::name);
+    let replacing = changes.iter().filter(|(name, _)| !name.starts_with('+'));
+    let replaced: Vec<_> = replacing.filter_map(|(name, _)| proper(name)).collect();
+    lines.retain(|line| proper(&line.name).is_none_or(|name| !replaced.contains(&name)));
+    lines.extend(changes.iter().cloned().map(|(name, value)| Line { name, value, place: None }));
+    lines
+}

@@ -1,0 +1,114 @@
+//! Combinations of options with which a node can't run.
+
+use pqntor_authority::Vote;
+use pqntor_dirsync::Trust;
+use pqntor_handshake::Suite;
+use pqntor_paths::{Build, Requirement};
+
+use super::finding::Finding;
+use crate::Config;
+use crate::error::Report;
+
+pub(super) fn refuse(config: &Config, report: &mut Report) {
+    for finding in of_trust_and_handshakes(config).into_iter().chain(of_roles(config)) {
+        if finding.applies && finding.options.iter().all(|option| report.knows(option)) {
+            report.refuse(finding.complaint(config));
+        }
+    }
+}
+
+fn of_trust_and_handshakes(c: &Config) -> Vec<Finding> {
+    vec![
+        Finding {
+            applies: c.authorities.is_empty(),
+            options: &["DirAuthority"],
+            message: "there is no DirAuthority line, and none is built in; copy those of your network",
+        },
+        Finding {
+            applies: c.trust == Trust::Pq && c.source.pins.is_empty() && c.is_given("PQTrust"),
+            options: &["PQTrust", "PQAuthority"],
+            message: "PQTrust pq needs a PQAuthority line with the authority's post-quantum key",
+        },
+        Finding {
+            applies: c.suite == Suite::Unauth512 && !c.testing_network,
+            options: &["PQSuite", "TestingTorNetwork"],
+            message: "unauth512 authenticates no relay; use hybrid, or set TestingTorNetwork 1 to compare",
+        },
+        Finding {
+            applies: c.key_lifetime.is_some() && !c.testing_network,
+            options: &["TestingKeyLifetime", "TestingTorNetwork"],
+            message: "TestingKeyLifetime needs TestingTorNetwork 1",
+        },
+        Finding {
+            applies: c.suite == Suite::Ntor && c.require != Requirement::None,
+            options: &["PQRequire", "PQSuite"],
+            message: "PQSuite ntor gives no post-quantum hop; drop PQRequire or choose another suite",
+        },
+        Finding {
+            applies: c.build == Build::OnePass && !(c.suite.is_pq() && c.suite.is_authenticated()),
+            options: &["PQBuild", "PQSuite"],
+            message: "PQBuild one-pass needs PQSuite hybrid, pq512, pq768 or pq1024",
+        },
+    ]
+}
+
+fn of_roles(c: &Config) -> Vec<Finding> {
+    let is_cast = |vote: &Vote| vote.strict || vote.relays.is_some();
+    vec![
+        Finding {
+            applies: c.is_authority != c.source.v3_authority,
+            options: &["AuthoritativeDirectory", "V3AuthoritativeDirectory"],
+            message: "an authority needs both AuthoritativeDirectory 1 and V3AuthoritativeDirectory 1",
+        },
+        Finding {
+            applies: c.is_authority && (c.or_ports.is_empty() || c.dir_ports.is_empty()),
+            options: &["AuthoritativeDirectory", "ORPort", "DirPort"],
+            message: "an authority needs an ORPort and a DirPort",
+        },
+        Finding {
+            applies: c.is_authority && c.authorities.len() > 1,
+            options: &["AuthoritativeDirectory"],
+            message: "pqntor does not vote, so it must be its network's only DirAuthority",
+        },
+        Finding {
+            applies: !c.is_relay() && !c.dir_ports.is_empty(),
+            options: &["DirPort", "ORPort"],
+            message: "a DirPort needs an ORPort",
+        },
+        Finding {
+            applies: c.is_relay() && !c.or_ports.iter().any(|port| port.listen),
+            options: &["ORPort"],
+            message: "every ORPort is NoListen; add one that listens",
+        },
+        Finding {
+            applies: c.is_relay()
+                && !c.or_ports.iter().any(|it| it.advertise && it.address.is_ipv4()),
+            options: &["ORPort"],
+            message: "a relay must advertise an IPv4 ORPort",
+        },
+        Finding {
+            applies: !c.testing_network && is_cast(&c.vote_guard),
+            options: &[
+                "TestingDirAuthVoteGuard",
+                "TestingDirAuthVoteGuardIsStrict",
+                "TestingTorNetwork",
+            ],
+            message: "TestingDirAuthVoteGuard and its IsStrict need TestingTorNetwork 1",
+        },
+        Finding {
+            applies: !c.testing_network && is_cast(&c.vote_exit),
+            options: &[
+                "TestingDirAuthVoteExit",
+                "TestingDirAuthVoteExitIsStrict",
+                "TestingTorNetwork",
+            ],
+            message: "TestingDirAuthVoteExit and its IsStrict need TestingTorNetwork 1",
+        },
+        Finding {
+            applies: c.is_control_open()
+                && c.control_ports.iter().any(|port| !port.address.ip().is_loopback()),
+            options: &["ControlPort", "CookieAuthentication", "HashedControlPassword"],
+            message: "a ControlPort beyond loopback needs HashedControlPassword or CookieAuthentication 1",
+        },
+    ]
+}

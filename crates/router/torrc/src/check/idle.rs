@@ -1,0 +1,115 @@
+//! Options that do nothing at this node, since it lacks the role or the port that they are for.
+
+use super::exit::is_exit;
+use crate::error::Report;
+use crate::syntax::Line;
+use crate::values::{is_zero, items};
+use crate::{Config, listener};
+
+/// Options that have an effect only under one condition.
+struct Group {
+    is_heeded: fn(&Config) -> bool,
+    /// It completes "… has no effect".
+    otherwise: &'static str,
+    options: &'static str,
+}
+
+/// An option may be in several groups. The first whose condition fails gives the reason.
+const GROUPS: &[Group] = &[
+    Group {
+        is_heeded: |c| !c.source.client_only,
+        otherwise: "under ClientOnly 1",
+        options: "ORPort DirPort",
+    },
+    Group {
+        is_heeded: Config::is_relay,
+        otherwise: "at a node that is no relay; a relay has an ORPort",
+        options: "Nickname Address ContactInfo MyFamily MaxAdvertisedBandwidth AssumeReachable \
+                  ExtendAllowPrivateAddresses TestingKeyLifetime ExitRelay ExitPolicy \
+                  ReducedExitPolicy IPv6Exit",
+    },
+    Group {
+        is_heeded: is_exit,
+        otherwise: "under ExitRelay 0",
+        options: "ExitPolicy ReducedExitPolicy IPv6Exit",
+    },
+    Group {
+        is_heeded: |c| c.is_authority,
+        otherwise: "at a node that is no authority",
+        options: "PQAllowRelay PQAllowAnyRelay TestingDirAuthVoteGuard TestingDirAuthVoteExit \
+                  TestingDirAuthVoteGuardIsStrict TestingDirAuthVoteExitIsStrict PQProbeInterval",
+    },
+    Group {
+        is_heeded: |c| !c.allow_any_relay,
+        otherwise: "under PQAllowAnyRelay 1",
+        options: "PQAllowRelay",
+    },
+    Group {
+        is_heeded: Config::is_client,
+        otherwise: "at a relay without a SocksPort, which builds no circuits of its own",
+        options: "PQSuite PQBuild PQRequire EntryNodes MiddleNodes ExitNodes ExcludeNodes \
+                  ExcludeExitNodes StrictNodes EnforceDistinctSubnets UseEntryGuards \
+                  ClientUseIPv6 CircuitBuildTimeout MaxCircuitDirtiness \
+                  __LeaveStreamsUnattached __DisablePredictedCircuits",
+    },
+    Group {
+        is_heeded: |c| !c.socks_ports.is_empty(),
+        otherwise: "without a SocksPort",
+        options: "SocksPolicy SocksTimeout",
+    },
+    Group {
+        is_heeded: |c| !c.metrics_ports.is_empty(),
+        otherwise: "without a MetricsPort",
+        options: "MetricsPortPolicy",
+    },
+    Group {
+        is_heeded: |c| !c.control_ports.is_empty(),
+        otherwise: "without a ControlPort",
+        options: "CookieAuthentication CookieAuthFile HashedControlPassword ControlPortWriteToFile",
+    },
+    Group {
+        is_heeded: |c| c.cookie_authentication,
+        otherwise: "without CookieAuthentication 1",
+        options: "CookieAuthFile",
+    },
+];
+
+pub(super) fn warn(config: &Config, report: &mut Report) {
+    let unheeded = GROUPS.iter().filter(|group| !(group.is_heeded)(config));
+    let mut warned = Vec::new();
+    for group in unheeded {
+        for option in group.options.split(' ') {
+            if !warned.contains(&option)
+                && let Some(line) = config.lines(option).find(|line| !only_forbids(line))
+            {
+                report.warn(line.complaint(format!("{option} has no effect {}", group.otherwise)));
+                warned.push(option);
+            }
+        }
+    }
+}
+
+/// Whether a line only asks that something not be done, which holds at a node that can't do it.
+fn only_forbids(Line { name, value, .. }: &Line) -> bool {
+    match &**name {
+        "ExitPolicy" | "SocksPolicy" | "MetricsPortPolicy" => {
+            items(value).all(|rule| rule.to_ascii_lowercase().starts_with("reject"))
+        }
+        "ORPort" | "DirPort" => listener::is_off(value),
+        "ExitRelay" => value != "1",
+        _ => is_zero(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::options::OPTIONS;
+
+    #[test]
+    fn the_groups_spell_options_as_the_table_does() {
+        for name in GROUPS.iter().flat_map(|group| group.options.split(' ')) {
+            assert!(OPTIONS.iter().any(|option| option.name == name), "{name}");
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! What the less plain forms of a value come to.
+
+use pqntor_identity::RsaId;
+
+use super::*;
+
+#[test]
+fn a_policy_takes_every_form_of_network() {
+    for (network, inside) in [
+        ("192.168.0.0/255.255.0.0", "192.168.9.9"),
+        ("192.168.0.1/16:*", "192.168.9.9"),
+        ("192.168.9.9:1-80", "192.168.9.9"),
+        ("[::ffff:10.0.0.0]/104", "10.1.1.1"),
+        ("[fd00::]/8", "fd00::5"),
+        ("fd00::5", "fd00::5"),
+        ("Private", "10.1.1.1"),
+    ] {
+        let policy = config(&format!("SocksPolicy accept {network}, reject *")).socks_policy;
+        let allows = |address: &str| policy.allows(address.parse().unwrap());
+        assert!(allows(inside) && !allows("192.169.0.1") && !allows("2001:db8::1"), "{network}");
+    }
+    assert!(refusal("SocksPolicy accept 10.0.0.0/255.0.255.0").contains("a valid /MASK"));
+}
+
+#[test]
+fn the_lines_of_a_list_of_nodes_add_up() {
+    let config = config("ExcludeNodes first\nExcludeNodes 10.1.0.0/255.255.0.0, *6");
+    let (excluded, id) = (config.exclude_nodes.unwrap(), "3".repeat(40).parse::<RsaId>().unwrap());
+    let has = |name, address: &str| excluded.contains(&id, name, &[address.parse().unwrap()]);
+    assert!(has("First", "192.0.2.1:1") && has("b", "10.1.2.3:1") && has("c", "[fd00::1]:1"));
+    assert!(!has("other", "10.2.0.1:1"));
+}
+
+#[test]
+fn a_later_list_of_nodes_excuses_an_unreadable_one_and_a_blank_one_clears_all() {
+    assert!(config("ExitNodes {us}\nExitNodes a").warnings[0].contains("line is skipped"));
+    assert_eq!(config("ExitNodes a\nExitNodes").exit_nodes, None);
+}
+
+#[test]
+fn a_bare_orport_serves_each_address() {
+    let ports = |lines| {
+        let config = config(&format!("Address 192.0.2.7\n{lines}"));
+        let bound: Vec<_> = config.or_ports.iter().map(|port| port.address).collect();
+        format!("{bound:?} as {:?}", config.advertised_or_ports(&bound))
+    };
+    let both = "[0.0.0.0:1, [::]:1] as [192.0.2.7:1, [fd00::7]:1]";
+    assert_eq!(ports("Address fd00::7\nORPort 1"), both);
+    assert_eq!(ports("Address fd00::7\nORPort 1\nORPort [::]:1"), both);
+    assert_eq!(ports("Address fd00::7\nORPort 1 IPv4Only"), "[0.0.0.0:1] as [192.0.2.7:1]");
+    assert_eq!(ports("ORPort 1\nORPort [::]:1"), "[0.0.0.0:1, [::]:1] as [192.0.2.7:1]");
+}
+
+#[test]
+fn the_last_of_two_opposed_socks_flags_counts() {
+    let prefers = |flags| config(&format!("SocksPort 1 {flags}")).socks_ports[0].socks.prefers_ipv6;
+    assert!(prefers("NoPreferIPv6 PreferIPv6") && !prefers("PreferIPv6 NoPreferIPv6"));
+}
+
+#[test]
+fn a_change_replaces_an_options_lines_unless_it_is_marked_to_add() {
+    let count = |name: &str| {
+        let changed = config("+SocksPort 1").with(&[(name.into(), "2".into())]);
+        changed.unwrap().socks_ports.len()
+    };
+    assert_eq!([count("SocksPort"), count("+SocksPort")], [1, 2]);
+}
+
+#[test]
+fn include_takes_tors_wildcards() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path().join("[x]");
+    for (file, name) in [("d1/2-b", "b"), ("d1/10-a", "a"), ("d1/.h-h", "h"), ("d2/*", "star")] {
+        fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
+        fs::write(root.join(file), format!("ExitNodes {name}")).unwrap();
+    }
+    let include = |pattern| config(&format!("%include {}/{pattern}", root.display()));
+    for (pattern, names) in [
+        ("d1/*-*", "a b"),
+        ("d?/?-*", "b"),
+        ("**", "a b star"),
+        ("d1", "a b"),
+        ("d1/.h*", "h"),
+        ("*/\\*", "star"),
+    ] {
+        assert_eq!(include(pattern).get("ExitNodes").unwrap().1.join(" "), names, "{pattern}");
+    }
+    assert!(include("d3/*.conf").warnings[0].ends_with("d3/*.conf matches no file"));
+}
