@@ -39,7 +39,7 @@ pub use flags::Flags;
 pub use lifetime::{CLOCK_TOLERANCE, Lifetime, check_clock};
 pub use microdescriptor::Microdescriptor;
 pub use netdir::{NetDir, Position, Relay};
-pub use policy::{ExitOptions, ExitPolicy, parse_network};
+pub use policy::{ExitOptions, ExitPolicy, host_reached, is_private, parse_network};
 pub use ports::PortSummary;
 pub use protocols::{Protocol, Protocols};
 pub use query::Query;

@@ -66,6 +66,13 @@ impl NetDir {
         }
     }
 
+    /// The same directory, as if its consensus had set this parameter.
+    #[must_use]
+    pub fn with_param(mut self, name: &str, value: i32) -> Self {
+        self.params.insert(name.into(), value);
+        self
+    }
+
     pub fn lifetime(&self) -> Lifetime {
         self.lifetime
     }

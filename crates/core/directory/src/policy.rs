@@ -87,20 +87,15 @@ impl ExitPolicy {
         Self { rules }.without_shadowed_rules()
     }
 
-    /// Whether the relay may connect there. An address is judged as the host that it reaches: an
-    /// IPv4-mapped one as IPv4, an unspecified one as loopback.
+    /// Whether the relay may connect there. An address is judged as its [`host_reached`].
     pub fn allows(&self, destination: SocketAddr) -> bool {
-        let address = match destination.ip().to_canonical() {
-            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
-            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
-            address => address,
-        };
+        let address = host_reached(destination.ip());
         self.rules_for(destination.port())
             .find(|rule| rule.net.contains(&address))
             .is_some_and(|rule| rule.accept)
     }
 
-    /// Whether any address is allowed on this port; if not, resolving a name is pointless.
+    /// Whether any address is allowed on this port.
     pub fn may_allow_port(&self, port: u16) -> bool {
         [ANY_V4, ANY_V6].iter().any(|family| self.allows_some(family, port))
     }
@@ -206,6 +201,21 @@ impl FromStr for ExitPolicy {
         }
         Ok(Self { rules })
     }
+}
+
+/// The host that a connection to `address` reaches: an IPv4-mapped address stands for an IPv4 one,
+/// and an unspecified one for loopback.
+pub fn host_reached(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        address => address,
+    }
+}
+
+/// Whether `private` in a policy covers this address.
+pub fn is_private(address: IpAddr) -> bool {
+    PRIVATE.iter().any(|net| net.contains(&host_reached(address)))
 }
 
 const ANY_V4: IpNet = v4(0, 0, 0);

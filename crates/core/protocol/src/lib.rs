@@ -6,10 +6,12 @@
 //! - A [`circuit`] runs over several links. Its client shares a layer of encryption with each relay.
 //! - A [`stream`] is one connection of an application, among the many that a circuit carries.
 //! - [`socks`] is how an application asks a client for a stream.
+//! - An [`exit`] is the relay that joins a stream to a server.
 //!
 //! Internal to `pqntor`: this interface may change in any release.
 
 pub mod circuit;
+pub mod exit;
 mod fault;
 mod features;
 mod hop;

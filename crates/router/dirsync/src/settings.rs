@@ -47,6 +47,13 @@ impl Settings {
     }
 }
 
+impl Authority {
+    /// Its DirPort and its ORPorts.
+    pub fn addresses(&self) -> impl Iterator<Item = SocketAddr> {
+        [Some(self.dir_address), self.or_address, self.ipv6_address].into_iter().flatten()
+    }
+}
+
 /// Writes the value of the `DirAuthority` line.
 impl fmt::Display for Authority {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -86,6 +86,10 @@ impl<S: Subscriber> Layer<S> for Logs {
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        // The resolver's library would log the names that users visit.
+        if event.metadata().target().starts_with("hickory") {
+            return;
+        }
         let level = *event.metadata().level();
         let mut message = String::new();
         let _ = DefaultFields::new().format_fields(Writer::new(&mut message), event);

@@ -170,6 +170,7 @@ impl<'a> Groundwork<'a> {
         let others = config.authorities.iter().filter(|_| !config.is_authority);
         let parts = pqntor_relay::Parts {
             authorities: others.map(|it| Source::dir_port(&env, &network, it)).collect(),
+            authority_ports: config.authorities.iter().flat_map(|it| it.addresses()).collect(),
             addresses: config.advertised_or_ports(&bound(&or_ports)),
             env: env.clone(),
             store: store.clone(),

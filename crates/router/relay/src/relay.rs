@@ -7,6 +7,7 @@ use std::sync::Arc;
 use pqntor_circuits::Links;
 use pqntor_dirsync::{Directory, Server, Source};
 use pqntor_host::{Environment, Store, store};
+use pqntor_protocol::exit::Rules;
 use pqntor_transport::{Listener, Network, Resolver};
 use tokio::sync::watch;
 
@@ -43,6 +44,8 @@ pub struct Parts {
     pub dir_port: u16,
     /// The authorities that must be sent its descriptor.
     pub authorities: Vec<Source>,
+    /// The ORPorts and DirPorts of all authorities, to which an exit does not connect.
+    pub authority_ports: Vec<SocketAddr>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -71,7 +74,13 @@ impl Relay {
             directory: directory.clone(),
             directory_server: parts.directory_server,
             workers: Workers::start(handshakes, settings.threads)?,
-            exit: Exit::new(&settings, env, parts.network, parts.resolver),
+            exit: Exit {
+                rules: Rules::new(settings.exit_policy.clone(), parts.authority_ports),
+                directory: directory.clone(),
+                network: parts.network,
+                resolver: parts.resolver,
+                counters: env.counters.clone(),
+            },
             limits: Limits::new(settings.extends_to_private_addresses),
         });
         links.serve(parts.or_ports, Arc::downgrade(&serving) as _);

@@ -1,14 +1,17 @@
 //! What a relay does for its circuits: admits them, extends them, and serves their streams.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use pqntor_cell::Cell;
 use pqntor_cell::create::{DestroyReason, NextHop};
 use pqntor_cell::stream::EndReason;
 use pqntor_circuits::{Admission, Circuit, CreateHandler, Link, Links, Owner, Stream};
-use pqntor_directory::ExitPolicy;
+use pqntor_directory::is_private;
 use pqntor_dirsync::{Directory, Server};
-use pqntor_host::Environment;
+use pqntor_host::{Environment, Sensitive};
 use pqntor_identity::{Ed25519Id, RsaId};
 use pqntor_protocol::circuit::{Closure, RelayCircuit, RelayEvent};
 use pqntor_protocol::link::{Expected, Peer};
@@ -26,6 +29,8 @@ use crate::workers::{self, LinkQuota, Workers};
 const MAX_CIRCUITS: u64 = 20_000;
 /// The most exit and directory streams at one relay.
 const MAX_STREAMS: usize = 8192;
+/// Any client can cause the warning about a private address, so it is given at most this often.
+const WARNING_INTERVAL: Duration = Duration::from_secs(600);
 
 pub(crate) struct Serving {
     pub(crate) env: Environment,
@@ -40,8 +45,9 @@ pub(crate) struct Serving {
 
 pub(crate) struct Limits {
     streams: Arc<Semaphore>,
-    /// The addresses that a circuit may be extended to.
-    extend_policy: ExitPolicy,
+    extends_to_private_addresses: bool,
+    /// When the operator was last told of a refusal to extend to a private address.
+    warned_at: Mutex<Option<Instant>>,
 }
 
 /// The relay, as it serves the circuits that came over one link.
@@ -54,13 +60,28 @@ struct Entrance {
 
 impl Limits {
     pub(crate) fn new(extends_to_private_addresses: bool) -> Self {
-        let rules = if extends_to_private_addresses {
-            "accept *:*"
-        } else {
-            "reject private:*, accept *:*"
-        };
-        let extend_policy = rules.parse().expect("the rules are well formed");
-        Self { streams: Arc::new(Semaphore::new(MAX_STREAMS)), extend_policy }
+        Self {
+            streams: Arc::new(Semaphore::new(MAX_STREAMS)),
+            extends_to_private_addresses,
+            warned_at: Mutex::default(),
+        }
+    }
+
+    fn may_extend_to(&self, address: SocketAddr) -> bool {
+        address.port() != 0 && (self.extends_to_private_addresses || !is_private(address.ip()))
+    }
+
+    fn note_private_address(&self, env: &Environment, address: SocketAddr) {
+        env.counters.refuse("private_address");
+        let (now, mut warned_at) = (env.clock.instant(), self.warned_at.lock());
+        if warned_at.is_none_or(|at| now >= at + WARNING_INTERVAL) {
+            *warned_at = Some(now);
+            tracing::warn!(
+                "refused to extend a circuit to the private address {}; if this network's relays \
+                 have such addresses, set ExtendAllowPrivateAddresses 1",
+                Sensitive(address)
+            );
+        }
     }
 }
 
@@ -113,12 +134,24 @@ impl Owner<RelayCircuit> for Entrance {
 
 impl Entrance {
     fn extend(&self, circuit: &Arc<Circuit<RelayCircuit>>, next: NextHop) {
+        let private = next.addresses.iter().copied().find(|it| is_private(it.ip()));
         let Some(target) = self.target(next) else {
             return circuit
                 .close(Closure::local(DestroyReason::TORPROTOCOL, "an EXTEND that turns back"));
         };
         if let Some(link) = self.relay.links.find(&target) {
             return circuit.attach(&link);
+        }
+        let Serving { env, limits, .. } = &*self.relay;
+        if let Some(address) = private
+            && target.addresses.is_empty()
+            && !limits.extends_to_private_addresses
+        {
+            limits.note_private_address(env, address);
+            return circuit.close(Closure::local(
+                DestroyReason::CONNECTFAILED,
+                "an EXTEND to a private address",
+            ));
         }
         // The circuit stays counted until the attempt ends, which bounds these tasks.
         let (circuit, links) = (circuit.clone(), self.relay.links.clone());
@@ -148,11 +181,7 @@ impl Entrance {
         let listed = netdir.as_ref().and_then(|netdir| netdir.by_rsa_id(&rsa));
         let ed25519 = ed25519.or(listed.map(|relay| relay.ed25519_id));
         Some(Target {
-            addresses: next
-                .addresses
-                .into_iter()
-                .filter(|it| limits.extend_policy.allows(*it))
-                .collect(),
+            addresses: next.addresses.into_iter().filter(|it| limits.may_extend_to(*it)).collect(),
             expected: Expected { rsa, ed25519, pq: listed.and_then(|relay| relay.pq_id) },
             is_pqntor: listed.is_some_and(|relay| relay.is_pqntor()),
         })

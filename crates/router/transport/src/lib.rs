@@ -15,6 +15,6 @@ pub mod tls;
 
 pub use connector::{Connector, KeySource, Target};
 pub use listener::{AddressPolicy, BindError, Limit, Listener};
-pub use network::{Acceptor, Connection, Measured, Network, Socket, Usage};
-pub use resolver::{Resolver, SystemResolver};
+pub use network::{Acceptor, Connection, Measured, Network, Socket, Usage, is_shortage};
+pub use resolver::{Found, Lookup, LookupError, Resolver, SystemResolver};
 pub use tcp::Tcp;

@@ -1,12 +1,13 @@
 //! What a node needs of the network under it.
 
 use std::fmt::Debug;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use pqntor_host::Pending;
+use rustix::io::Errno;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 /// Opens and accepts reliable byte streams. The caller applies time-outs.
@@ -64,4 +65,11 @@ pub struct Measured {
     /// Those with data, repeats included.
     pub segments: u32,
     pub retransmissions: u32,
+}
+
+/// Whether an error means that this host is out of descriptors, ports or memory.
+pub fn is_shortage(error: &io::Error) -> bool {
+    use ErrorKind::{AddrInUse, AddrNotAvailable, OutOfMemory};
+    matches!(error.kind(), AddrInUse | AddrNotAvailable | OutOfMemory)
+        || matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS))
 }

@@ -5,8 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use pqntor_host::Pending;
-use pqntor_transport::{Connection, Network, Resolver, Usage};
+use pqntor_transport::{Connection, Found, Lookup, LookupError, Network, Resolver, Usage};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::sleep;
 use tokio_socks::tcp::Socks5Stream;
@@ -87,9 +86,23 @@ impl Download {
 }
 
 impl Resolver for Names {
-    fn look_up<'a>(&'a self, name: &'a str) -> Pending<'a, Vec<IpAddr>> {
-        let is_known = name == SERVER && !self.is_broken.load(Relaxed);
-        Box::pin(async move { is_known.then_some(SERVER_ADDRESS).into_iter().collect() })
+    fn addresses_of<'a>(&'a self, name: &'a str) -> Lookup<'a, Vec<IpAddr>> {
+        self.answer((name == SERVER).then(|| vec![SERVER_ADDRESS]))
+    }
+
+    fn name_of(&self, address: IpAddr) -> Lookup<'_, String> {
+        self.answer((address == SERVER_ADDRESS).then(|| SERVER.into()))
+    }
+}
+
+impl Names {
+    fn answer<T: Send + 'static>(&self, record: Option<T>) -> Lookup<'_, T> {
+        Box::pin(async move {
+            if self.is_broken.load(Relaxed) {
+                return Err(LookupError::Unanswered);
+            }
+            record.map(|value| Found { value, ttl: 60 }).ok_or(LookupError::NotFound)
+        })
     }
 }
 
