@@ -1,11 +1,11 @@
-//! `pqntor status`: a running client's circuits, hop by hop.
+//! `pqntor status`: whether a running client's requests would work, and its circuits, hop by hop.
 
 use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use pqntor_clients::{Bootstrap, CircuitReport, Controller, Error, HopReport, Host};
+use pqntor_clients::{Bootstrap, CircuitReport, Controller, Error, HealthReport, HopReport, Host};
 use pqntor_report::{Column, Table, row};
 use serde::Serialize;
 
@@ -31,6 +31,8 @@ struct Status {
     /// In percent.
     bootstrap: u8,
     summary: String,
+    #[serde(flatten)]
+    health: HealthReport,
     circuits: Vec<CircuitReport>,
 }
 
@@ -58,12 +60,18 @@ async fn ask(address: SocketAddr) -> anyhow::Result<Status> {
         Error::Refused { code: 552, .. } => anyhow!("{address} is not pqntor's, but a stock tor's"),
         _ => error.into(),
     })?;
-    Ok(Status { bootstrap: percent, summary, circuits })
+    let health = controller.health().await?;
+    Ok(Status { bootstrap: percent, summary, health, circuits })
 }
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Bootstrapped {}%: {}", self.bootstrap, self.summary)?;
+        match &self.health.reason {
+            // A peer may have chosen some of the words, which must not steer a terminal.
+            Some(reason) => write!(f, "\nNot usable: {}", reason.replace(char::is_control, " "))?,
+            None => write!(f, "\nUsable.")?,
+        }
         if self.circuits.is_empty() {
             return write!(f, "\nNo circuits.");
         }

@@ -65,6 +65,34 @@ test("the figures move with traffic, and a killed relay shows as down within 5 s
   assert.equal(await page.inputValue("#build"), "telescoping");
 });
 
+test("with the only guard killed, the first line says that requests would fail, and why", async (t) => {
+  const network = await up(t);
+  const page = await open(t, network.dashboard);
+  await until(page, "#summary", /5 nodes up/);
+  const guard = network.nodes.find((node) => node.name === "guard");
+  assert.ok(guard);
+  const killed = performance.now();
+  process.kill(guard.pid, "SIGKILL");
+  await until(page, "#summary .status.down", /^Requests would fail \(guard down\): .*guard/);
+  assert.ok(performance.now() - killed < 10_000);
+  await until(page, `${row("client")} .health`, /^ailing.*guard/);
+  await photograph(page, "outage");
+
+  start(t, "node", "-f", guard.torrc, ...QUIET);
+  await until(page, "#summary .status.up", /5 nodes up/);
+});
+
+test("requests can fail while every node is up, and the first line says so", async (t) => {
+  const network = await up(t);
+  const page = await open(t, network.dashboard);
+  await until(page, "#summary", /5 nodes up/);
+  const client = network.nodes.find((node) => node.name === "client");
+  assert.ok(client);
+  await appendFile(client.torrc, "ExcludeNodes exit\n");
+  process.kill(client.pid, "SIGHUP");
+  await until(page, "#summary .status.down", /^Requests would fail: .*exit/i);
+});
+
 test("metrics pass promtool, count what happened, and name no destination", async (t) => {
   const network = await up(t);
   execFileSync(PQNTOR, ["get", `${network.origin}/bytes/500000`, "--socks", network.socks]);

@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io::Read;
 use std::net::SocketAddr;
 
-use pqntor_control::{CircuitReport, Cookie};
+use pqntor_control::{CircuitReport, Cookie, HealthReport};
 use pqntor_torrc::{quote, unquote};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -206,6 +206,29 @@ impl Controller {
         Ok(Bootstrap { percent, summary })
     }
 
+    /// Whether the node can do its job now, and if not, why. Stock tor may refuse this.
+    pub async fn health(&mut self) -> Result<HealthReport, Error> {
+        match self.get_json("pq/health").await {
+            Err(Error::Refused { code: 552, .. }) => self.guess_health().await,
+            report => report,
+        }
+    }
+
+    /// The first release lacks `pq/health`. But its client keeps a circuit open whenever it can.
+    async fn guess_health(&mut self) -> Result<HealthReport, Error> {
+        let Bootstrap { percent, summary } = self.bootstrap().await?;
+        if percent < 100 {
+            return Ok(Err(summary).into());
+        }
+        let is_client = !self.get_info("net/listeners/socks").await?.is_empty();
+        let option = self.command("GETCONF __DisablePredictedCircuits").await?;
+        let builds_ahead = is_client && !option.iter().any(|line| line.ends_with("=1"));
+        if builds_ahead && !self.circuits().await?.iter().any(|it| it.status == "BUILT") {
+            return Ok(Err("no circuit is open; the node's log may say why".into()).into());
+        }
+        Ok(Ok(()).into())
+    }
+
     async fn get_json<T: DeserializeOwned>(&mut self, key: &str) -> Result<T, Error> {
         serde_json::from_str(&self.get_info(key).await?)
             .map_err(|error| Error::Peer(format!("cannot read the node's {key}: {error}")))
@@ -322,6 +345,23 @@ mod tests {
         tokio::time::timeout(patience, controller.get_info("a")).await.unwrap_err();
         node.write_all(b"d\r\n250 OK\r\n250-a=new\r\n250 OK\r\n").await.unwrap();
         assert_eq!(controller.get_info("a").await.unwrap(), "new");
+    }
+
+    #[tokio::test]
+    async fn the_health_of_a_node_that_reports_none_is_told_from_its_circuits() {
+        let reason = async |socks: &str, circuits: &str| {
+            let script = format!(
+                "552 Unrecognized key\r\n\
+                 250 status/bootstrap-phase=NOTICE PROGRESS=100 SUMMARY=Done\r\n\
+                 250 net/listeners/socks={socks}\r\n250 __DisablePredictedCircuits=0\r\n\
+                 250 pq/circuits=[{circuits}]\r\n"
+            );
+            scripted(&script).await.0.health().await.unwrap().reason
+        };
+        let built = r#"{"id":1,"status":"BUILT","purpose":"GENERAL","streams":0,"hops":[]}"#;
+        assert_eq!(reason("127.0.0.1:9050", built).await, None);
+        assert!(reason("127.0.0.1:9050", "").await.unwrap().starts_with("no circuit is open"));
+        assert_eq!(reason("", "").await, None, "a relay needs none");
     }
 
     #[tokio::test]

@@ -19,7 +19,7 @@ mod pattern;
 pub mod server;
 pub mod socks;
 
-pub use pqntor_control::{CircuitReport, HopReport};
+pub use pqntor_control::{CircuitReport, HealthReport, HopReport};
 
 pub use crate::controller::{Bootstrap, Controller};
 pub use crate::error::Error;

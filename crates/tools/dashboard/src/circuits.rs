@@ -1,8 +1,8 @@
-//! The client's circuits and settings, from its control port.
+//! The client's health, circuits and settings, from its control port.
 
 use std::cmp::Reverse;
 
-use pqntor_clients::{CircuitReport, Controller, Error};
+use pqntor_clients::{CircuitReport, Controller, Error, HealthReport};
 use serde::Serialize;
 
 const MAX_SHOWN: usize = 40;
@@ -15,6 +15,9 @@ pub struct Client {
     circuits: Vec<CircuitReport>,
     count: Option<usize>,
     problem: Option<String>,
+    /// `None` while the control port cannot be asked.
+    #[serde(skip)]
+    pub health: Option<HealthReport>,
 }
 
 impl Client {
@@ -32,7 +35,13 @@ pub async fn read(controller: &mut Controller) -> Result<Client, Error> {
     let options = controller.command("GETCONF PQSuite PQBuild").await?;
     let option =
         |name| options.iter().find_map(|line| line.strip_prefix(name)).map(str::to_lowercase);
-    let bootstrap = controller.bootstrap().await?;
-    let problem = (bootstrap.percent < 100).then_some(bootstrap.summary);
-    Ok(Client { suite: option("PQSuite="), build: option("PQBuild="), circuits, count, problem })
+    let health = controller.health().await?;
+    Ok(Client {
+        suite: option("PQSuite="),
+        build: option("PQBuild="),
+        circuits,
+        count,
+        problem: health.reason.clone(),
+        health: Some(health),
+    })
 }

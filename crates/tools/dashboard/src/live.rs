@@ -31,6 +31,8 @@ pub struct Live {
 #[derive(Serialize)]
 pub struct State {
     title: String,
+    /// Why the client's requests would fail, if they would.
+    outage: Option<String>,
     nodes: Vec<Node>,
     topology: Topology,
     scenario: Option<Scenarios>,
@@ -63,15 +65,20 @@ impl Live {
     pub fn state(&self) -> State {
         let (targets, nodes, now) = (&self.subject.nodes, self.nodes.lock(), Timestamp::now());
         let stage = self.stage.as_ref().map(Mutex::lock);
+        let (client, shown) = (self.client.lock().clone(), self.subject.client());
+        let view = |(index, node): (usize, &Watched)| {
+            node.view(&targets[index], client.health.as_ref().filter(|_| shown == Some(index)), now)
+        };
         State {
             title: self.subject.title.clone(),
-            nodes: nodes.iter().zip(targets).map(|(node, target)| node.view(target, now)).collect(),
+            outage: shown.and_then(|index| nodes[index].outage(client.health.as_ref())),
+            nodes: nodes.iter().enumerate().map(view).collect(),
             topology: match &stage {
                 Some(stage) => stage.topology(targets),
                 None => Topology::measured(targets, &nodes),
             },
             scenario: stage.as_ref().map(|stage| stage.scenarios()),
-            client: self.client.lock().clone(),
+            client,
             controls: self.subject.traffic.as_ref().map(|_| Controls {
                 suites: Suite::ALL.iter().map(Suite::to_string).collect(),
                 transfer: self.transfer.lock().as_ref().map(Transfer::progress),

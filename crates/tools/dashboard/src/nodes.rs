@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use jiff::Timestamp;
+use pqntor_clients::HealthReport;
 use pqntor_launch::Role;
 use serde::Serialize;
 
@@ -86,27 +87,53 @@ impl Watched {
         self.latest()?.since(self.scrapes.front()?)
     }
 
-    pub fn view(&self, target: &Target, now: Timestamp) -> Node {
-        let (health, problem) = self.health(now);
+    /// `report` is what its control port says, where that can be asked.
+    pub fn view(&self, target: &Target, report: Option<&HealthReport>, now: Timestamp) -> Node {
+        let (health, problem) = self.health(target.role, report, now);
         let figures = self.figures().unwrap_or_default();
         Node { name: target.name.clone(), role: target.role, health, problem, figures }
     }
 
-    fn health(&self, now: Timestamp) -> (Health, Option<String>) {
+    /// Why a request to this client would fail, if it would. Its metrics tell only whether.
+    pub fn outage(&self, report: Option<&HealthReport>) -> Option<String> {
+        let reason = match report {
+            Some(report) => return report.reason.clone(),
+            None if self.is_down() => "the client does not answer",
+            None if self.is_zero("pqntor_directory_usable") => "the client has no usable consensus",
+            None if self.is_zero("pqntor_ready") => {
+                "the client is not ready; pqntor status on its host says why"
+            }
+            None => return None,
+        };
+        Some(reason.into())
+    }
+
+    fn health(
+        &self,
+        role: Role,
+        report: Option<&HealthReport>,
+        now: Timestamp,
+    ) -> (Health, Option<String>) {
         let Some(scrape) = self.latest() else {
             let health = if self.is_down() { Health::Down } else { Health::Unknown };
             return (health, self.failure.clone());
         };
-        let is_zero = |name| scrape.value(name) == Some(0.0);
         let clock = scrape.value("pqntor_clock_seconds");
         let clock = clock.filter(|clock| (clock - now.as_second() as f64).abs() > MAX_SKEW_S);
         let problem = match clock.and_then(|clock| Timestamp::from_second(clock as i64).ok()) {
-            Some(clock) => format!("its clock says {clock}"),
-            None if is_zero("pqntor_directory_usable") => "it has no usable consensus".into(),
-            None if is_zero("pqntor_ready") => "the consensus does not list it".into(),
-            None => return (Health::Up, None),
+            Some(clock) => Some(format!("its clock says {clock}")),
+            None if role == Role::Client => self.outage(report),
+            None if self.is_zero("pqntor_directory_usable") => {
+                Some("it has no usable consensus".into())
+            }
+            None if self.is_zero("pqntor_ready") => Some("the consensus does not list it".into()),
+            None => None,
         };
-        (Health::Ailing, Some(problem))
+        (if problem.is_some() { Health::Ailing } else { Health::Up }, problem)
+    }
+
+    fn is_zero(&self, metric: &str) -> bool {
+        self.latest().and_then(|scrape| scrape.value(metric)) == Some(0.0)
     }
 
     /// `None` for a stock tor, whose metrics have other names.
@@ -151,12 +178,26 @@ mod tests {
     #[test]
     fn a_node_that_is_down_keeps_no_figures() {
         let mut node = Watched::default();
-        assert_eq!(node.health(NOW).0, Health::Unknown);
+        assert_eq!(node.health(Role::Guard, None, NOW).0, Health::Unknown);
         node.record(answer(1, "pqntor_circuits 4"));
-        assert_eq!((node.health(NOW).0, node.figures().unwrap().circuits), (Health::Up, Some(4.0)));
+        assert_eq!(
+            (node.health(Role::Guard, None, NOW).0, node.figures().unwrap().circuits),
+            (Health::Up, Some(4.0))
+        );
         node.record(Err("refused".into()));
-        assert_eq!(node.health(NOW), (Health::Down, Some("refused".into())));
+        assert_eq!(node.health(Role::Guard, None, NOW), (Health::Down, Some("refused".into())));
         assert!(node.figures().is_none());
+    }
+
+    #[test]
+    fn not_ready_means_unlisted_for_a_relay_and_failing_requests_for_a_client() {
+        let mut node = Watched::default();
+        node.record(answer(1, "pqntor_directory_usable 1\npqntor_ready 0"));
+        let problem = |role, report| node.health(role, report, NOW).1.unwrap();
+        assert_eq!(problem(Role::Exit, None), "the consensus does not list it");
+        assert!(problem(Role::Client, None).contains("pqntor status"));
+        let report = HealthReport::from(Err("no guard answers".into()));
+        assert_eq!(problem(Role::Client, Some(&report)), "no guard answers");
     }
 
     #[test]
@@ -171,6 +212,6 @@ mod tests {
         let mut node = Watched::default();
         node.record(answer(1, "pqntor_clock_seconds 60\npqntor_directory_usable 0"));
         let problem = "its clock says 1970-01-01T00:01:00Z";
-        assert_eq!(node.health(NOW), (Health::Ailing, Some(problem.into())));
+        assert_eq!(node.health(Role::Guard, None, NOW), (Health::Ailing, Some(problem.into())));
     }
 }

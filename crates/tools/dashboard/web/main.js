@@ -86,7 +86,7 @@ function draw() {
   if (!state?.nodes.length) return show("summary");
   const { nodes, scenario } = state;
   show("title", html("b", {}, scenario?.id ?? state.title), scenario && html("span", { title: scenario.note }, scenario.title));
-  show("summary", summary(nodes));
+  show("summary", summary(state));
   if (byId("live").hidden) return;
   byId("sky-panel").hidden = !scenario?.has_orbit;
   showControls(state);
@@ -98,12 +98,22 @@ function draw() {
   showLinks(state);
 }
 
-/** @param {NetworkNode[]} nodes */
-function summary(nodes) {
+/** The page's first line. Nodes that are up count for nothing while requests fail. @param {State} state */
+function summary({ nodes, outage }) {
+  const worst = worstNodes(nodes);
+  if (outage === null) {
+    return html(`span.status.${worst?.health ?? "up"}`, {}, worst?.text ?? `${plural(nodes.length, "node")} up`);
+  }
+  const down = worst?.health === "down" ? ` (${worst.text})` : "";
+  return html("span.status.down", { title: outage }, html("b", {}, `Requests would fail${down}: `), outage);
+}
+
+/** The nodes in the worst health, unless all are up. @param {NetworkNode[]} nodes */
+function worstNodes(nodes) {
   for (const health of ["down", "ailing", "unknown"]) {
     const names = nodes.filter((node) => node.health === health).map((node) => node.name);
     const who = names.length > 2 ? plural(names.length, "node") : names.join(" and ");
-    if (names.length) return html(`span.status.${health}`, {}, `${who} ${health}`);
+    if (names.length) return { health, text: `${who} ${health}` };
   }
-  return html("span.status.up", {}, `${plural(nodes.length, "node")} up`);
+  return undefined;
 }

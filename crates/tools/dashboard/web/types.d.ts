@@ -5,6 +5,8 @@ type Pair<T> = [T, T];
 
 interface State {
   title: string;
+  /** Why the client's requests would fail, if they would. */
+  outage: string | null;
   nodes: NetworkNode[];
   topology: Topology;
   scenario: Scenario | null;

@@ -11,7 +11,7 @@ use pqntor_cell::stream::EndReason;
 use pqntor_client::{CircuitInfo, CircuitPurpose, CircuitState, Client, Event, StreamState};
 use pqntor_clients::http::Url;
 use pqntor_clients::{Host, socks};
-use pqntor_directory::Relay;
+use pqntor_directory::{Relay, is_private};
 use pqntor_dirsync::Trust;
 use pqntor_node::{Node, Surroundings};
 use pqntor_paths::Build;
@@ -150,10 +150,20 @@ pub(super) async fn judge(circuit: &CircuitInfo, index: usize) -> Option<Finding
         return Some(Finding { detail: format!("hop {place}: {}", direct.detail), ..direct });
     }
     let before = index.checked_sub(1).map_or("this host", |at| &circuit.path[at].relay.nickname);
-    let (cause, detail) = match closure.reason {
-        DestroyReason::TORPROTOCOL => {
-            (Cause::WrongKey, "its onion keys are not those of the directory; restart it".into())
+    // A relay does not say that it refused a private address: ours reports a failure to connect,
+    // and stock tor a breach of the protocol.
+    let may_be_refused = index > 0 && hop.relay.addresses.iter().all(|it| is_private(it.ip()));
+    let or_refused = match may_be_refused {
+        true => {
+            format!(", or set ExtendAllowPrivateAddresses 1 on {before}, as the address is private")
         }
+        false => String::new(),
+    };
+    let (cause, detail) = match closure.reason {
+        DestroyReason::TORPROTOCOL => (
+            Cause::WrongKey,
+            format!("its onion keys are not those of the directory; restart it{or_refused}"),
+        ),
         DestroyReason::OR_IDENTITY => {
             (Cause::WrongKey, format!("{before} finds another relay at its address"))
         }
@@ -161,8 +171,7 @@ pub(super) async fn judge(circuit: &CircuitInfo, index: usize) -> Option<Finding
         DestroyReason::CONNECTFAILED | DestroyReason::TIMEOUT | DestroyReason::DESTROYED => (
             Cause::Unreachable,
             format!(
-                "it answers this host but not {before}; check the way between them and \
-                 ExtendAllowPrivateAddresses, or run doctor on its host"
+                "it answers this host but not {before}; check the way between them{or_refused}"
             ),
         ),
         _ => return Some(Finding::faulty(name, Cause::Unreachable, &closure.cause)),
