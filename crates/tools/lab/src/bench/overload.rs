@@ -141,7 +141,7 @@ async fn stall(relay: &Relay) -> anyhow::Result<Vec<TcpStream>> {
 /// Sends one sound request again and again, which costs the relay as much as fresh ones would.
 async fn flood(relay: &Relay, rate: u32, sent: &mut u32) -> anyhow::Result<Infallible> {
     let connector = Connector::new(Environment::system(), Arc::new(Tcp::default()), None);
-    let link = connector.connect(&Target::from(&*relay)).await?;
+    let link = connector.connect(&Target::from(relay)).await?;
     let message =
         pqntor_cell::Extensions { congestion_control: true, ..Default::default() }.encode();
     let (id, rng) = (relay.ed25519_id.as_bytes(), &mut rand::rng());
