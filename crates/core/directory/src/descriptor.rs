@@ -2,6 +2,7 @@
 
 mod build;
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use jiff::{SignedDuration, Timestamp};
@@ -44,6 +45,8 @@ pub struct Descriptor {
     pub(crate) policy: ExitPolicy,
     pub(crate) ports_v6: PortSummary,
     pub(crate) family: Vec<String>,
+    /// The family keys that have certified it, as a microdescriptor names them.
+    pub(crate) family_ids: Vec<String>,
     pub(crate) serves_directory: bool,
     pub(crate) hibernating: bool,
     expires: Timestamp,
@@ -60,6 +63,7 @@ pub struct UnverifiedDescriptor {
     ed25519_signature: [u8; 64],
     ntor_crosscert: NtorCrossCert,
     tap_crosscert: Option<Vec<u8>>,
+    family_certs: Vec<Ed25519Cert>,
     pq: Option<PqProof>,
 }
 
@@ -118,6 +122,7 @@ impl UnverifiedDescriptor {
             policy: policy(all)?,
             ports_v6: all.value_or_default("ipv6-policy")?,
             family: all.words("family")?,
+            family_ids: Vec::new(),
             serves_directory: dir_port != 0 || all.optional("tunnelled-dir-server")?.is_some(),
             hibernating: all.words("hibernating")? == ["1"],
             expires: stale.min(signing_cert.expires()).min(ntor_crosscert.cert.expires()),
@@ -134,6 +139,7 @@ impl UnverifiedDescriptor {
             ed25519_signature: ed25519_item.base64(0)?,
             ntor_crosscert,
             tap_crosscert,
+            family_certs: all.all("family-cert").map(family_cert).collect::<Result<_, _>>()?,
             pq,
         })
     }
@@ -167,7 +173,13 @@ impl UnverifiedDescriptor {
                 return Err(forged("post-quantum signature"));
             }
         }
-        Ok(self.claims)
+        let mut family_ids = BTreeSet::new();
+        for cert in &self.family_certs {
+            let key = cert.verify_family(ed25519_id, *published);
+            family_ids
+                .insert(format!("ed25519:{}", key.map_err(|_| forged("family certificate"))?));
+        }
+        Ok(Descriptor { family_ids: family_ids.into_iter().collect(), ..self.claims })
     }
 
     /// What it says, so that it can be turned away before any signature is checked.
@@ -215,6 +227,10 @@ fn legacy_key(item: &Item) -> Result<RsaPublicKey, Error> {
 
 fn certificate(item: &Item) -> Result<Ed25519Cert, Error> {
     Ed25519Cert::parse(&item.object(&["ED25519 CERT"])?).map_err(|_| item.invalid())
+}
+
+fn family_cert(item: &Item) -> Result<Ed25519Cert, Error> {
+    Ed25519Cert::parse(&item.object(&["FAMILY CERT"])?).map_err(|_| item.invalid())
 }
 
 fn addresses(all: Section, router: &Item) -> Result<Vec<SocketAddr>, Error> {

@@ -56,7 +56,7 @@ impl Microdescriptor {
                 onion_keys::write(&mut out, &OnionPublicKeys::new(*descriptor.onion_keys.ntor()))
             }
         }
-        out.list("family", &descriptor.family);
+        out.list("family", &descriptor.family).list("family-ids", &descriptor.family_ids);
         for (keyword, ports) in
             [("p", &descriptor.policy.summary_v4()), ("p6", &descriptor.ports_v6)]
         {

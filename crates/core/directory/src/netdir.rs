@@ -38,7 +38,7 @@ pub struct Relay {
     pub ports_v6: PortSummary,
     /// The names of the relays that it declares as its family.
     pub family: Vec<String>,
-    /// The family keys that stock authorities have certified for it.
+    /// The family keys that have certified it as a member.
     pub family_ids: Vec<String>,
     /// Its entry as the control port's `ns/*` gives it.
     pub status_text: String,

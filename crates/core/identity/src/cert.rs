@@ -16,6 +16,8 @@ pub enum CertKind {
     Authentication = 6,
     /// The X25519 onion key certifies the identity key.
     NtorCross = 10,
+    /// The key of an operator's family of relays certifies one member's identity key.
+    Family = 12,
 }
 
 /// A well-formed certificate. Only [`Self::verify`] gives out the key that it certifies.
@@ -41,8 +43,8 @@ impl Ed25519Cert {
         expires: Timestamp,
         signer: &Ed25519KeyPair,
     ) -> Self {
-        // Tor learns a relay's identity from its signing certificate, and wants it in no other.
-        let named = (kind == CertKind::Signing).then(|| signer.id());
+        // Tor learns the signer's key from these two kinds, and wants it in no other.
+        let named = matches!(kind, CertKind::Signing | CertKind::Family).then(|| signer.id());
         let hours = encode_hours(expires);
         let mut bytes = vec![VERSION, kind as u8];
         bytes.extend(hours);
@@ -103,6 +105,14 @@ impl Ed25519Cert {
         Ok((identity, Ed25519Id(self.verify(CertKind::Signing, &identity, now)?)))
     }
 
+    /// Checks that the family key which it names certifies `member`, and returns that key.
+    pub fn verify_family(&self, member: &Ed25519Id, now: Timestamp) -> Result<Ed25519Id, Error> {
+        let what = CertKind::Family.name();
+        let family = self.signer.ok_or(Error::Malformed(what))?;
+        let subject = self.verify(CertKind::Family, &family, now)?;
+        (subject == member.0).then_some(family).ok_or(Error::WrongSubject(what))
+    }
+
     fn decode(bytes: &[u8]) -> Option<Self> {
         let (body, _) = bytes.split_last_chunk::<SIGNATURE_LEN>()?;
         let (&[version, kind], rest) = body.split_first_chunk()?;
@@ -140,6 +150,7 @@ impl CertKind {
             Self::TlsLink => "TLS link certificate",
             Self::Authentication => "authentication key certificate",
             Self::NtorCross => "ntor onion key cross-certificate",
+            Self::Family => "family certificate",
         }
     }
 

@@ -18,7 +18,15 @@ impl Cache {
         let consensus = consensus.ok_or_else(|| Error::Incomplete("it has no consensus".into()))?;
         let usable = Flags::RUNNING | Flags::VALID;
         let listed = || consensus.entries.iter().filter(|entry| entry.flags.contains(usable));
-        let relays = listed().filter_map(|entry| self.relay(entry)).collect();
+        let mut relays: Vec<_> = listed().filter_map(|entry| self.relay(entry)).collect();
+        // The authorities can switch off either way of declaring a family.
+        let is_off = |name| consensus.params.get(name).is_some_and(|value| *value <= 0);
+        if is_off("use-family-lists") {
+            relays.iter_mut().for_each(|relay| relay.family.clear());
+        }
+        if is_off("use-family-ids") {
+            relays.iter_mut().for_each(|relay| relay.family_ids.clear());
+        }
         let described = listed().filter(|entry| self.has_documents(entry)).count();
         let listed = listed().count();
         if described * 10 < listed * 9 {

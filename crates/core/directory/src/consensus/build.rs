@@ -50,7 +50,8 @@ impl Issuer<'_> {
     fn write_header(&self, out: &mut Writer, flavor: Flavor, lifetime: Lifetime) {
         let version = if flavor == Flavor::Ns { "3" } else { "3 microdesc" };
         out.line("network-status-version", version).line("vote-status", "consensus");
-        out.line("consensus-method", 34);
+        // From this method on, microdescriptors have `family-ids`.
+        out.line("consensus-method", 35);
         out.line("valid-after", time(lifetime.valid_after));
         out.line("fresh-until", time(lifetime.fresh_until));
         out.line("valid-until", time(lifetime.valid_until));

@@ -1,5 +1,6 @@
 //! Descriptors say what the operator set, and each signature is needed.
 
+use pqntor_identity::{CertKind, Ed25519Cert};
 use sha1::{Digest, Sha1};
 use sha2::Sha256;
 
@@ -48,6 +49,36 @@ fn a_descriptor_carries_the_profile_and_the_keys() {
     assert_eq!(&micro.onion_keys, node.onion.public());
     assert_eq!(micro.family, [format!("${}", profile.family[0])]);
     assert!(micro.text().contains("\np accept 443\np6 accept 443\n"));
+}
+
+#[test]
+fn a_family_certificate_counts_only_if_its_key_made_it_for_this_relay() {
+    let [node, other, family, _] = &*NODES;
+    let key = family.hybrid.ed25519();
+    let cert = |kind, member: &Node, expires| {
+        Ed25519Cert::new(kind, &member.hybrid.ed25519().id().0, expires, key).as_bytes().to_vec()
+    };
+    let with = |certs: &[&[u8]]| {
+        let mut out = Writer(before(node.descriptor().text(), "pq-onion-key").into());
+        for cert in certs {
+            out.line("family-cert", "").object("FAMILY CERT", cert);
+        }
+        check(&with_classical_signatures(node, &out.0))
+    };
+    let good = cert(CertKind::Family, node, NOW + hours(720));
+    let micro = Microdescriptor::of(&with(&[&good, &good]).unwrap(), false).unwrap();
+    assert_eq!(micro.family_ids, [format!("ed25519:{}", key.id())]);
+
+    let mut unsigned = good.clone();
+    *unsigned.last_mut().unwrap() ^= 1;
+    for bad in [
+        unsigned,
+        cert(CertKind::Family, other, NOW + hours(720)),
+        cert(CertKind::Signing, node, NOW + hours(720)),
+        cert(CertKind::Family, node, NOW - hours(2)),
+    ] {
+        assert_eq!(with(&[&good, &bad]).unwrap_err(), forged("family certificate"));
+    }
 }
 
 #[test]
