@@ -30,6 +30,7 @@ fetch_tools() {
 
 if [[ ${1-} != --inside ]]; then
     [[ -e $tools/complete ]] || fetch_tools
+    compgen -G "$tools/usr/lib/*/faketime" >/dev/null || apt_unpack "$tools" libfaketime
     if [[ -z ${PQNTOR-} ]]; then
         cargo build --release --locked --bin pqntor
         export PQNTOR=${CARGO_TARGET_DIR:-target}/release/pqntor
@@ -45,6 +46,7 @@ export PATH=$tools/usr/bin:$PATH:/usr/sbin
 export PYTHONPATH=$PWD/scripts:$tools/python:$tools/usr/lib/python3/dist-packages
 LD_LIBRARY_PATH=$(echo "$tools"/usr/lib/*-linux-*)
 export LD_LIBRARY_PATH
+export LIBFAKETIME=$LD_LIBRARY_PATH/faketime/libfaketimeMT.so.1
 
 ip link set lo up
 # Tor leaves Nagle's algorithm on, so on loopback each delayed ACK would stall it for 40 ms.

@@ -145,11 +145,13 @@ def process(argv: Sequence[str | Path], **options: Any) -> Iterator[subprocess.P
 
 
 @contextmanager
-def up(*flags: str | Path, binary: str | Path | None = None) -> Iterator[dict[str, Any]]:
+def up(
+    *flags: str | Path, binary: str | Path | None = None, env: dict[str, str] | None = None
+) -> Iterator[dict[str, Any]]:
     """Runs `pqntor up` on free ports, and gives what it prints."""
     ports = ("--socks", "0", "--control", "0", "--origin", "0")
     argv = [binary or pqntor(), "up", "--json", *ports, *flags]
-    with process(argv, stdout=subprocess.PIPE) as child:
+    with process(argv, stdout=subprocess.PIPE, env=env) as child:
         if not (line := child.stdout and child.stdout.readline()):
             raise RuntimeError(f"pqntor up exited {child.wait()}")
         yield json.loads(line)
@@ -173,10 +175,13 @@ class Node:
             self.list_identity()
 
     @contextmanager
-    def running(self, lines: Iterable[str]) -> Iterator["Node"]:
+    def running(self, lines: Iterable[str], env: dict[str, str] | None = None) -> Iterator["Node"]:
         """Runs the node with these lines, which name its authorities, besides its own."""
         self._write_torrc(lines)
-        with self.log.open("ab") as log, process(self._argv(), stdout=log, stderr=log) as child:
+        with (
+            self.log.open("ab") as log,
+            process(self._argv(), stdout=log, stderr=log, env=env) as child,
+        ):
             self.child = child
             try:
                 yield self

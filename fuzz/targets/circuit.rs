@@ -19,7 +19,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         ed25519_id: Ed25519Id([1; 32]),
         onion_keys: &[],
         allow_unauthenticated: false,
-        admit: &|_, _| false,
+        admit: &|_| false,
     };
     let ((state, request), mut relay) = (fast::client_create(rng), RelayCircuit::new(1, Settings::default(), rng));
     relay.accept(answerer.answer(Command::CREATE_FAST, &request, rng).unwrap(), Instant::now()).unwrap();

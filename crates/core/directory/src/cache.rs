@@ -6,6 +6,9 @@ mod shelf;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+use pqntor_identity::RsaId;
+
 use self::shelf::Shelf;
 use crate::consensus::{DocumentDigest, Entry};
 use crate::{
@@ -18,6 +21,7 @@ use crate::{
 pub struct Cache {
     trust: Trust,
     scope: Scope,
+    /// In the order of their arrival.
     certificates: Vec<Arc<Certificate>>,
     consensuses: [Option<Arc<Consensus>>; 2],
     microdescriptors: Shelf<Microdescriptor>,
@@ -78,6 +82,19 @@ impl Cache {
         }
         let slot = consensus.flavor as usize;
         self.consensuses[slot] = Some(Arc::new(consensus));
+    }
+
+    /// Whether a consensus held is [ahead of](crate::Lifetime::is_ahead_of) the clock.
+    pub fn is_ahead_of(&self, now: Timestamp) -> bool {
+        self.consensuses.iter().flatten().any(|held| held.lifetime.is_ahead_of(now))
+    }
+
+    /// Forgets such a consensus, so that an earlier one can take its place. That permits a
+    /// rollback: the caller must have more than its own clock's word that the date is wrong.
+    pub fn forget_ahead_of(&mut self, now: Timestamp) {
+        for slot in &mut self.consensuses {
+            slot.take_if(|held| held.lifetime.is_ahead_of(now));
+        }
     }
 
     /// Whether the `ns` consensus and descriptors are needed. A client needs them for the PQ keys
@@ -183,14 +200,33 @@ impl Cache {
         if !self.trust.authorities.contains(&identity) {
             return Ok(());
         }
-        self.certificates.push(Arc::new(offered.verify()?));
-        // Of each authority's signing keys, keep the two that are certified for longest.
-        self.certificates.sort_by_key(|held| std::cmp::Reverse(held.expires));
-        let mut kept = BTreeSet::new();
-        self.certificates.retain(|held| {
-            held.name.identity != identity || kept.len() < 2 && kept.insert(held.name)
-        });
+        let offered = Arc::new(offered.verify()?);
+        let same_key = self.certificates.extract_if(.., |held| held.name == offered.name).next();
+        let longest = same_key.filter(|held| held.expires > offered.expires).unwrap_or(offered);
+        self.make_room_for_certificate(identity);
+        self.certificates.push(longest);
         Ok(())
+    }
+
+    /// Drops an authority's certificates that have run out, and then those that came first, but
+    /// none that a consensus held needs. Going by dates alone would let those that were made under
+    /// a clock that ran ahead crowd out the one in use.
+    fn make_room_for_certificate(&mut self, authority: RsaId) {
+        let consensuses = || self.consensuses.iter().flatten();
+        let is_spare = |held: &Certificate| {
+            held.name.identity == authority
+                && consensuses().all(|consensus| !consensus.signers.contains(&held.name))
+        };
+        let has_run_out = |held: &Certificate| {
+            consensuses().any(|consensus| held.expires < consensus.lifetime.valid_after)
+        };
+        self.certificates.retain(|held| !(is_spare(held) && has_run_out(held)));
+        let count = self.certificates.iter().filter(|it| it.name.identity == authority).count();
+        if count >= CERTIFICATES_PER_AUTHORITY
+            && let Some(first) = self.certificates.iter().position(|held| is_spare(held))
+        {
+            self.certificates.remove(first);
+        }
     }
 
     fn add_microdescriptor(&mut self, text: &str) -> Result<(), Error> {
@@ -211,6 +247,9 @@ impl Cache {
 
 /// Documents that are no longer listed, kept for clients that hold an earlier consensus.
 const SPARE_DOCUMENTS: usize = 512;
+
+/// One for each flavour of consensus held, one for the next, and one to spare.
+const CERTIFICATES_PER_AUTHORITY: usize = 4;
 
 /// The most digests that stock tor takes in a URL on its DirPort.
 const BATCH: usize = 92;

@@ -59,6 +59,10 @@ impl Certificate {
     pub fn text(&self) -> &str {
         &self.text
     }
+
+    pub fn expires(&self) -> Timestamp {
+        self.expires
+    }
 }
 
 impl UnverifiedCertificate {

@@ -10,6 +10,7 @@ pub use self::build::{Issuer, Listing};
 pub(crate) use self::entry::{DocumentDigest, Entry};
 use self::signatures::Signatures;
 pub use self::signatures::Trust;
+use crate::lifetime::STOCK_GRACE;
 use crate::reader::{self, Item, Section};
 use crate::{Certificate, Error, KeyName, Lifetime};
 
@@ -34,6 +35,8 @@ pub struct Consensus {
     pub(crate) params: BTreeMap<String, i32>,
     pub(crate) weights: BTreeMap<String, i32>,
     pub(crate) entries: Vec<Entry>,
+    /// The keys that its RSA signatures name.
+    pub(crate) signers: Vec<KeyName>,
 }
 
 /// A well-formed consensus, of which nothing is known to be true.
@@ -75,15 +78,17 @@ impl UnverifiedConsensus {
         if !entries.is_sorted_by(|a, b| a.rsa_id < b.rsa_id) {
             return Err(Error::Malformed("its relays are not in order".into()));
         }
+        let signatures = Signatures::read(Section(signatures), text.len())?;
         let claims = Consensus {
             text: text.into(),
             flavor,
-            lifetime: lifetime(header)?,
+            lifetime: lifetime(header, signatures.are_stock())?,
             params: numbers(header.optional("params")?)?,
             weights: numbers(Section(footer).optional("bandwidth-weights")?)?,
             entries,
+            signers: signatures.signers(),
         };
-        Ok(Self { signatures: Signatures::read(Section(signatures), claims.text.len())?, claims })
+        Ok(Self { signatures, claims })
     }
 
     /// Checks that enough trusted authorities signed it, with keys that these certify.
@@ -114,17 +119,16 @@ fn split_before<'a>(
     items.split_at(items.iter().position(is_start).unwrap_or(items.len()))
 }
 
-fn lifetime(header: Section) -> Result<Lifetime, Error> {
-    let lifetime = Lifetime {
-        valid_after: header.one("valid-after")?.time(0)?,
-        fresh_until: header.one("fresh-until")?.time(0)?,
-        valid_until: header.one("valid-until")?.time(0)?,
-    };
-    let Lifetime { valid_after, fresh_until, valid_until } = lifetime;
+fn lifetime(header: Section, is_stock: bool) -> Result<Lifetime, Error> {
+    let valid_after = header.one("valid-after")?.time(0)?;
+    let fresh_until = header.one("fresh-until")?.time(0)?;
+    let valid_until = header.one("valid-until")?.time(0)?;
     if valid_after >= fresh_until || fresh_until > valid_until {
         return Err(Error::Malformed("its times are not in order".into()));
     }
-    Ok(lifetime)
+    let with_grace = valid_until.checked_add(STOCK_GRACE).ok().filter(|_| is_stock);
+    let usable_until = with_grace.unwrap_or(valid_until);
+    Ok(Lifetime { valid_after, fresh_until, valid_until, usable_until })
 }
 
 /// Reads a line of `NAME=NUMBER` pairs.

@@ -7,15 +7,21 @@ use crate::Error;
 /// How far ahead of our clock a document may be dated.
 pub const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_hours(1);
 
-/// The three times of a consensus.
+/// How long tor goes on with an expired consensus. Stock authorities count on that, and so give
+/// theirs only a few hours.
+pub(crate) const STOCK_GRACE: SignedDuration = SignedDuration::from_hours(24);
+
+/// The times of a consensus.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lifetime {
     /// When it was made. Each consensus has a later one than the last.
     pub valid_after: Timestamp,
     /// When its successor is due.
     pub fresh_until: Timestamp,
-    /// When it may no longer be used.
+    /// When it expires.
     pub valid_until: Timestamp,
+    /// When it may no longer be used: at its expiry, or a day later if stock authorities made it.
+    pub usable_until: Timestamp,
 }
 
 impl Lifetime {
@@ -23,12 +29,18 @@ impl Lifetime {
     pub fn starting(valid_after: Timestamp, fresh: SignedDuration) -> Self {
         let after = |span| valid_after.checked_add(span).unwrap_or(Timestamp::MAX);
         let valid_until = after(SignedDuration::from_hours(24));
-        Self { valid_after, fresh_until: after(fresh), valid_until }
+        Self { valid_after, fresh_until: after(fresh), valid_until, usable_until: valid_until }
     }
 
-    /// Refuses a consensus that has expired or is not yet valid.
+    /// Refuses a consensus that is too old to use, or not yet valid.
     pub fn check(&self, now: Timestamp) -> Result<(), Error> {
-        check_period("consensus", self.valid_after, self.valid_until, now)
+        check_period("consensus", self.valid_after, self.usable_until, now)
+    }
+
+    /// Whether it is dated further ahead than clocks may disagree. Either its signer's clock was
+    /// ahead, or ours is behind.
+    pub fn is_ahead_of(&self, now: Timestamp) -> bool {
+        self.valid_after.duration_since(now) > CLOCK_TOLERANCE
     }
 }
 

@@ -21,7 +21,7 @@ pub struct AllowList {
     pub any: bool,
 }
 
-/// A descriptor that is genuine, current and of an allowed relay.
+/// A descriptor that is genuine and of an allowed relay.
 #[derive(Clone, Debug)]
 pub struct Admitted {
     descriptor: Arc<Descriptor>,
@@ -47,8 +47,14 @@ impl AllowList {
 
     /// Judges a descriptor that has been verified before.
     pub fn admit(&self, descriptor: Arc<Descriptor>, now: Timestamp) -> Result<Admitted, Error> {
+        let admitted = self.admit_again(descriptor)?;
+        admitted.descriptor.check_time(now)?;
+        Ok(admitted)
+    }
+
+    /// Judges a descriptor that was once admitted. Its dates are left to [`Roster::set_time`].
+    pub fn admit_again(&self, descriptor: Arc<Descriptor>) -> Result<Admitted, Error> {
         let with_pq = self.vouches_for_pq_keys(&descriptor)?;
-        descriptor.check_time(now)?;
         let self_description = descriptor.protocols.to_string() + &descriptor.platform.concat();
         if self_description.len() > MAX_SELF_DESCRIPTION_LEN {
             return Err(Error::Malformed("proto or platform is too long".into()));
@@ -84,7 +90,7 @@ impl Roster {
     /// Enrols a relay or renews its descriptor. At a new address it is not running until reached.
     pub fn enrol(&mut self, admitted: Admitted) -> Result<(), Error> {
         let new = &admitted.descriptor;
-        for Member { admitted: held, .. } in self.members.values() {
+        for Member { admitted: held, is_current, .. } in self.members.values() {
             let old = &held.descriptor;
             if old.rsa_id != new.rsa_id && old.ed25519_id != new.ed25519_id {
                 continue;
@@ -96,7 +102,8 @@ impl Roster {
                     format!("it shares some but not all identity keys with {}", old.rsa_id);
                 return Err(Error::NotAdmitted(problem));
             }
-            if new.published < old.published {
+            // One that was dated by a clock that ran ahead does not keep its successors out.
+            if new.published < old.published && *is_current {
                 let (offered, held) = (new.published, old.published);
                 return Err(Error::RolledBack { document: "descriptor", offered, held });
             }
@@ -107,7 +114,7 @@ impl Roster {
         }
         let unmoved = old.filter(|old| old.admitted.descriptor.addresses == new.addresses);
         let failures = unmoved.map_or(FAILURES_TO_DELIST, |old| old.failures);
-        self.members.insert(new.rsa_id, Member { admitted, failures });
+        self.members.insert(new.rsa_id, Member { admitted, failures, is_current: true });
         Ok(())
     }
 
@@ -121,15 +128,19 @@ impl Roster {
         }
     }
 
-    /// Forgets relays whose descriptors have expired.
-    pub fn expire(&mut self, now: Timestamp) {
-        self.members.retain(|_, member| member.admitted.descriptor.check_time(now).is_ok());
+    /// Stops listing the relays whose descriptors are too old or too new at `now`. The clock may
+    /// be at fault, so they are forgotten only once they have also long been out of reach.
+    pub fn set_time(&mut self, now: Timestamp) {
+        self.members.retain(|_, member| {
+            member.is_current = member.admitted.descriptor.check_time(now).is_ok();
+            member.is_current || member.failures < FAILURES_TO_FORGET
+        });
     }
 
     /// Judges every relay again, after the allow-list has changed.
-    pub fn review(&mut self, allowed: &AllowList, now: Timestamp) {
+    pub fn review(&mut self, allowed: &AllowList) {
         self.members.retain(|_, Member { admitted, .. }| {
-            allowed.admit(admitted.descriptor.clone(), now).map(|again| *admitted = again).is_ok()
+            allowed.admit_again(admitted.descriptor.clone()).map(|again| *admitted = again).is_ok()
         });
     }
 
@@ -137,9 +148,20 @@ impl Roster {
         self.members.get(id).map(|member| &member.admitted.descriptor)
     }
 
+    /// The descriptors held, whether or not they are listed.
+    pub fn descriptors(&self) -> impl Iterator<Item = &Arc<Descriptor>> {
+        self.members.values().map(|member| &member.admitted.descriptor)
+    }
+
+    /// Whether the relay has a descriptor here whose dates allow it to be listed.
+    pub fn is_current(&self, id: &RsaId) -> bool {
+        self.members.get(id).is_some_and(|member| member.is_current)
+    }
+
     /// The running relays. Exits are spared the guard's work while any other relay can do it.
     pub fn listings(&self, ruling: Ruling) -> Vec<Listing> {
-        let running = self.members.iter().filter(|(id, member)| {
+        let current = self.members.iter().filter(|(_, member)| member.is_current);
+        let running = current.filter(|(id, member)| {
             **id == self.own_id
                 || member.failures < FAILURES_TO_DELIST && !member.admitted.descriptor.hibernating
         });
@@ -161,6 +183,9 @@ impl Roster {
 /// One lost handshake on a lossy link must not cost a relay its place.
 const FAILURES_TO_DELIST: u32 = 3;
 
+/// About an hour's worth, since a relay that fails is tried every 10 s.
+const FAILURES_TO_FORGET: u32 = 360;
+
 /// Bandwidths are the relays' own word, so none counts for more than this, in kB/s.
 const MAX_BANDWIDTH: u32 = 10_000;
 
@@ -172,6 +197,8 @@ struct Member {
     admitted: Admitted,
     /// Probes that have failed in a row.
     failures: u32,
+    /// Its descriptor is neither too old nor too new to be listed.
+    is_current: bool,
 }
 
 impl Member {

@@ -140,6 +140,11 @@ impl Received {
         &self.h1
     }
 
+    /// The onion keys that it is for. No copy of it opens with any others.
+    pub fn onion_keys(&self) -> &OnionSecretKeys {
+        &self.keys
+    }
+
     /// Decapsulates with the onion keys, and opens this relay's layer.
     pub fn open(self) -> Result<Layer, Error> {
         let Self { suite, keys, onion, h1 } = self;

@@ -3,9 +3,22 @@
 //! Each request carries the valid-after of its client's consensus. The set remembers requests by
 //! that time, and refuses all at or before its floor. So it can forget a period by raising the
 //! floor, and a restart needs only the latest time ever admitted, as the new floor.
+//!
+//! A request opens only with the onion keys that it was made for. So each generation of keys has a
+//! set of its own, and new keys need no floor.
 
 use std::collections::{BTreeMap, HashSet};
 
+/// What tells one request from another.
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    /// The X25519 key among the onion keys that it is for.
+    pub onion_key: [u8; 32],
+    pub valid_after: i64,
+    pub h1: [u8; 32],
+}
+
+/// The requests that were made for one generation of onion keys.
 pub struct ReplaySet {
     /// A prefix of h1 is enough: a clash only refuses an honest request, once in 2^45.
     periods: BTreeMap<i64, HashSet<u64>>,
@@ -18,6 +31,11 @@ impl ReplaySet {
     /// A set that holds `capacity` requests, and refuses times up to and including `floor`.
     pub fn new(floor: i64, capacity: usize) -> Self {
         Self { periods: BTreeMap::new(), floor, len: 0, capacity }
+    }
+
+    /// The latest time that is refused outright.
+    pub fn floor(&self) -> i64 {
+        self.floor
     }
 
     /// Forgets, and from now on refuses, times up to and including `floor`.

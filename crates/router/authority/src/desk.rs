@@ -1,16 +1,16 @@
 //! Where the directory server hands the authority what relays post, and asks after absent ones.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use pqntor_directory::{Descriptor, Error, Roster};
+use pqntor_directory::{Error, Roster};
 use pqntor_dirsync::{Absence, Registrar, printable};
 use pqntor_host::Pending;
 use pqntor_identity::RsaId;
-use pqntor_transport::tls::{self, Cause};
 use tokio::sync::{mpsc, oneshot};
+
+use crate::probe::Outcome;
 
 const MAX_WAITING_UPLOADS: usize = 64;
 /// Keeps the answer small.
@@ -46,15 +46,16 @@ impl Desk {
         self.counter.clone()
     }
 
-    pub(crate) fn note_probe(&self, relay: &Descriptor, outcome: &io::Result<()>) {
-        let mut absences = self.counter.absences.lock();
-        let Err(error) = outcome else { return drop(absences.remove(&relay.rsa_id)) };
-        let link_error = error.get_ref().and_then(|error| error.downcast_ref::<tls::Error>());
+    pub(crate) fn note_probe(&self, outcome: &Outcome) {
+        let (relay, mut absences) = (&outcome.relay, self.counter.absences.lock());
+        let (Err(error), Some(cause)) = (&outcome.skew, outcome.cause()) else {
+            return drop(absences.remove(&relay.rsa_id));
+        };
         let absence = Absence {
             nickname: relay.nickname.clone(),
             fingerprint: relay.rsa_id.to_string(),
             address: relay.addresses[0].to_string(),
-            cause: link_error.map_or(Cause::Unreachable, tls::Error::cause),
+            cause,
             detail: printable(&error.to_string()),
         };
         absences.insert(relay.rsa_id, absence);

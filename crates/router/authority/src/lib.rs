@@ -9,6 +9,7 @@ mod desk;
 mod keys;
 mod probe;
 mod publisher;
+mod roll_call;
 mod settings;
 mod signer;
 

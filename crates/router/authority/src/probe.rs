@@ -5,17 +5,32 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::SignedDuration;
 use pqntor_directory::{Descriptor, Roster};
 use pqntor_host::{Environment, Scope};
 use pqntor_identity::RsaId;
+use pqntor_transport::tls::{self, Cause};
 use pqntor_transport::{Connector, Target};
 use rand::RngExt;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio::time::{sleep, timeout};
 
-/// The relay that was tried, and whether it was reached.
-pub(crate) type Outcome = (Arc<Descriptor>, io::Result<()>);
+/// How one attempt to reach a relay went.
+pub(crate) struct Outcome {
+    pub relay: Arc<Descriptor>,
+    /// If it was reached: our clock minus its clock, unless it told no time.
+    pub skew: io::Result<Option<SignedDuration>>,
+}
+
+impl Outcome {
+    /// Why the relay was not reached, if it was not.
+    pub fn cause(&self) -> Option<Cause> {
+        let inner = self.skew.as_ref().err()?.get_ref();
+        let link_error = inner.and_then(|error| error.downcast_ref::<tls::Error>());
+        Some(link_error.map_or(Cause::Unreachable, tls::Error::cause))
+    }
+}
 
 /// One task for each relay.
 pub(crate) struct Probes {
@@ -80,10 +95,10 @@ struct Prober {
 
 impl Prober {
     /// Completes a new link handshake, in which the relay must prove each of its identities.
-    async fn shake_hands(&self, target: &Target) -> io::Result<()> {
+    async fn shake_hands(&self, target: &Target) -> io::Result<Option<SignedDuration>> {
         let link = timeout(TIMEOUT, self.connector.connect(target)).await;
         let mut link = link.map_err(|_| io::ErrorKind::TimedOut)?.map_err(io::Error::other)?;
-        link.stream.shutdown().await
+        link.stream.shutdown().await.map(|()| link.clock_skew)
     }
 
     async fn probe(self, relay: Arc<Descriptor>, wake: Arc<Notify>) {
@@ -99,13 +114,13 @@ impl Prober {
             }
             let pause;
             (pause, retry) = match outcome {
-                Ok(()) => (
+                Ok(_) => (
                     self.interval.mul_f64(self.env.random.rng().random_range(0.8..1.0)),
                     FIRST_RETRY,
                 ),
                 Err(_) => (retry, LAST_RETRY.min(retry * 2)),
             };
-            if self.outcomes.send((relay.clone(), outcome)).await.is_err() {
+            if self.outcomes.send(Outcome { relay: relay.clone(), skew: outcome }).await.is_err() {
                 return;
             }
             sleep(FIRST_RETRY).await;

@@ -1,17 +1,16 @@
 //! Admits relays, and publishes a consensus as soon as their list changes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use pqntor_directory::{
     Admitted, AllowList, Cache, Descriptor, Error, Flags, Flavor, Lifetime, Listing, Roster, Scope,
-    UnverifiedDescriptor,
+    UnverifiedDescriptor, check_clock,
 };
 use pqntor_dirsync::{Directory, Problem, disk};
-use pqntor_host::{Environment, Store};
-use pqntor_identity::RsaId;
+use pqntor_host::{Environment, JumpDetector, Store};
 use pqntor_relay::OwnDescriptor;
 use pqntor_relay::keys::Identity;
 use pqntor_transport::Connector;
@@ -20,6 +19,7 @@ use tokio::sync::{mpsc, watch};
 use crate::desk::{Desk, Upload};
 use crate::keys::AuthorityKeys;
 use crate::probe::{Outcome, Probes};
+use crate::roll_call::RollCall;
 use crate::settings::{AllowedRelay, Settings};
 use crate::signer::Signer;
 
@@ -65,11 +65,11 @@ const CLOCK_CHECK: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(500);
 /// Changes that come this close together go into one consensus.
 const GATHER: Duration = Duration::from_millis(10);
-/// How long a restarted authority waits to hear from the relays that it listed before.
-const ROLL_CALL: Duration = Duration::from_secs(5);
 /// Each consensus takes up a second of valid-after. Past this lead over the clock they slow down.
 const MAX_LEAD: SignedDuration = SignedDuration::from_secs(10);
 const SLOWED: Duration = Duration::from_secs(2);
+/// More consensuses than a burst of changes brings.
+const RECENT: usize = 16;
 
 struct Publisher {
     env: Environment,
@@ -84,9 +84,10 @@ struct Publisher {
     cache: Cache,
     /// What this process last published.
     published: Option<Vec<Listing>>,
-    /// The relays of the stored consensus that have not been probed since the start.
-    untried: BTreeSet<RsaId>,
-    started: Instant,
+    /// The times of its last few consensuses, the latest first.
+    recent: VecDeque<Lifetime>,
+    roll_call: RollCall,
+    jumps: JumpDetector,
     /// Set while a publication is due.
     due: Option<Instant>,
     not_before: Instant,
@@ -97,7 +98,7 @@ struct Publisher {
 impl Publisher {
     async fn new(settings: Arc<Settings>, parts: Parts) -> (Self, mpsc::Receiver<Outcome>) {
         let Parts { env, store, connector, directory, desk, keys, identity, dir_port, .. } = parts;
-        let signer = Signer { identity, keys, dir_port };
+        let signer = Signer::new(identity, keys, dir_port, store.clone(), env.random.clone());
         signer.check_torrc(&settings);
         directory.until_the_clock_is_set().await;
         let (probes, outcomes) = Probes::new(env.clone(), connector, settings.probe_interval);
@@ -107,8 +108,9 @@ impl Publisher {
             cache: disk::load(&env.tasks, &store, Cache::new(signer.trust(), Scope::Mirror)).await,
             signer: Arc::new(signer),
             published: None,
-            untried: BTreeSet::new(),
-            started: env.clock.instant(),
+            recent: VecDeque::new(),
+            roll_call: RollCall::new(BTreeSet::new(), env.clock.instant()),
+            jumps: JumpDetector::new(env.clock.clone()),
             due: None,
             not_before: env.clock.instant(),
             refusals: Problem::default(),
@@ -138,15 +140,15 @@ impl Publisher {
                 Some(Upload { text, verdict }) = self.desk.uploads.recv() => {
                     verdict.send(self.receive(text).await).ok();
                 }
-                Some((relay, outcome)) = outcomes.recv() => {
-                    self.roster.record_probe(&relay, outcome.is_ok());
-                    self.desk.note_probe(&relay, &outcome);
-                    self.untried.remove(&relay.rsa_id);
+                Some(outcome) = outcomes.recv() => {
+                    self.roster.record_probe(&outcome.relay, outcome.skew.is_ok());
+                    self.desk.note_probe(&outcome);
+                    self.roll_call.note(&outcome, &self.roster);
                 }
                 Ok(()) = own.changed() => self.enrol_self(own.borrow_and_update().clone()),
                 Ok(()) = settings.changed() => self.review(settings.borrow_and_update().clone()),
                 () = &mut tick => {
-                    self.expire();
+                    self.follow_the_clock();
                     tick.set(clock.wait(CLOCK_CHECK));
                 }
                 () = clock.sleep_until(publication) => self.publish().await,
@@ -158,16 +160,25 @@ impl Publisher {
     fn recall(&mut self) {
         let stored: Vec<_> = self.cache.listed_descriptors().cloned().collect();
         for relay in stored.into_iter().filter(|relay| relay.rsa_id != self.signer.id()) {
-            let id = relay.rsa_id;
-            let admitted = self.allowed.admit(relay, self.env.clock.now());
-            if admitted.and_then(|admitted| self.roster.enrol(admitted)).is_ok() {
-                self.probes.start(self.roster.descriptor(&id).expect("it has just been enrolled"));
-                self.untried.insert(id);
-            }
+            // One that the allow-list no longer names is left out.
+            self.allowed.admit_again(relay).and_then(|admitted| self.roster.enrol(admitted)).ok();
         }
+        self.call_the_roll();
+    }
+
+    /// Probes every relay now, and holds the next consensus back for their answers.
+    fn call_the_roll(&mut self) {
+        self.roster.set_time(self.env.clock.now());
+        let mut awaited = BTreeSet::new();
+        for relay in self.roster.descriptors().filter(|relay| relay.rsa_id != self.signer.id()) {
+            self.probes.start(relay);
+            awaited.insert(relay.rsa_id);
+        }
+        self.roll_call = RollCall::new(awaited, self.env.clock.instant());
     }
 
     async fn receive(&mut self, text: String) -> Result<(), Error> {
+        self.follow_the_clock();
         let (allowed, now) = (self.allowed.clone(), self.env.clock.now());
         let checked = self
             .env
@@ -194,7 +205,7 @@ impl Publisher {
     }
 
     fn enrol_self(&mut self, own: Option<Arc<Descriptor>>) {
-        self.expire();
+        self.follow_the_clock();
         let admitted = own.map(|own| self.allowed.admit(own, self.env.clock.now()));
         if let Some(Err(cause)) = admitted.map(|admitted| self.roster.enrol(admitted?)) {
             self.directory.listing_problem().warn("The authority cannot list itself", cause.into());
@@ -204,55 +215,85 @@ impl Publisher {
     fn review(&mut self, settings: Arc<Settings>) {
         self.settings = settings;
         self.allowed = allow_list(&self.settings, &self.signer);
-        self.roster.review(&self.allowed, self.env.clock.now());
+        self.roster.review(&self.allowed);
         self.refusals.clear();
     }
 
-    fn expire(&mut self) {
-        self.roster.expire(self.env.clock.now());
+    fn follow_the_clock(&mut self) {
+        if self.jumps.has_jumped() {
+            self.call_the_roll();
+        }
+        self.roster.set_time(self.env.clock.now());
         self.probes.prune(&self.roster);
         self.desk.prune(&self.roster);
+        self.roll_call.prune(&self.roster);
     }
 
     fn next_publication(&mut self) -> Option<Instant> {
-        let is_ready = self.roster.descriptor(&self.signer.id()).is_some()
-            && (self.untried.is_empty() || self.env.clock.instant() >= self.started + ROLL_CALL);
-        let is_stale = self.lifetime().is_none_or(|last| self.env.clock.now() >= last.fresh_until);
-        let is_due = is_ready && (is_stale || self.published != Some(self.listings()));
+        let now = self.env.clock.now();
+        let is_stale =
+            self.lifetime().is_none_or(|last| now >= last.fresh_until || last.is_ahead_of(now));
+        let is_due = self.roster.is_current(&self.signer.id())
+            && (is_stale || self.published != Some(self.listings()));
         let at = self.due.unwrap_or_else(|| self.not_before.max(self.env.clock.instant() + GATHER));
         self.due = is_due.then_some(at);
-        self.due
+        self.due.map(|at| self.roll_call.deadline().map_or(at, |deadline| at.max(deadline)))
     }
 
     async fn publish(&mut self) {
+        // The clock may have jumped since this was planned.
+        self.follow_the_clock();
+        if self.next_publication().is_none_or(|at| at > self.env.clock.instant()) {
+            return;
+        }
         self.due = None;
         match self.try_to_publish().await {
             Ok(()) => drop(self.directory.fetch_problem().clear()),
             Err(cause) => {
-                self.directory.fetch_problem().warn("Cannot publish a consensus", cause.into());
+                self.directory.fetch_problem().warn("Cannot publish a consensus", cause);
                 self.not_before = self.env.clock.instant() + RETRY;
             }
         }
     }
 
-    async fn try_to_publish(&mut self) -> Result<(), Error> {
-        let now = self.env.clock.now();
-        let next = self.lifetime().map_or(0, |last| last.valid_after.as_second() + 1);
+    async fn try_to_publish(&mut self) -> Result<(), pqntor_dirsync::Error> {
+        let (now, mut cache) = (self.env.clock.now(), self.cache.clone());
+        check_clock(now)?;
+        // Our clock was ahead, or is behind now. Only the relays can say which.
+        let is_going_back = cache.is_ahead_of(now);
+        if is_going_back && self.roll_call.finds_clock_behind() {
+            // After a restart, nodes whose clocks are right can still use the stored one.
+            if !matches!(self.directory.usable(), Err(pqntor_dirsync::Error::HeldIsAhead { .. })) {
+                self.directory.install(&self.cache)?;
+            }
+            return Err(pqntor_dirsync::Error::AuthorityIsBehind { now });
+        }
+        cache.forget_ahead_of(now);
+        // Nodes may hold any that is not too far ahead for them, and take only a later one.
+        let kept = cache.consensus(Flavor::Microdesc).map(|last| last.lifetime());
+        let held = self.recent.iter().copied().chain(kept).filter(|it| !it.is_ahead_of(now));
+        let next = held.map(|held| held.valid_after.as_second() + 1).max().unwrap_or(0);
         let valid_after = Timestamp::from_second(next.max(now.as_second())).unwrap_or(now);
         let lifetime = Lifetime::starting(valid_after, freshness(&self.settings));
-        // Clients would take anything dated by a clock that has fallen behind for a rollback.
         lifetime.check(now)?;
         if valid_after.duration_since(now) > MAX_LEAD {
             self.not_before = self.env.clock.instant() + SLOWED;
         }
-        let (signer, mut cache, listings) =
-            (self.signer.clone(), self.cache.clone(), self.listings());
+        let (signer, listings) = (self.signer.clone(), self.listings());
         let settings = self.settings.clone();
         let signed = move || {
             signer.sign(&mut cache, &settings, lifetime, &listings).map(|()| (cache, listings))
         };
         let (cache, listings) = self.env.tasks.blocking(signed).await?;
         (self.cache, self.published) = (cache, Some(listings));
+        self.recent.truncate(RECENT - 1);
+        self.recent.push_front(lifetime);
+        if is_going_back {
+            tracing::warn!(
+                "The last consensus was dated ahead of the clock, and is withdrawn. A stock tor \
+                 that took it must be restarted without its cached-*consensus files."
+            );
+        }
         // Stored before it is served, so that no valid-after is used again after a crash.
         disk::save(
             &self.env.tasks,
@@ -261,7 +302,7 @@ impl Publisher {
             &mut self.is_disk_failing,
         )
         .await;
-        self.directory.install(&self.cache)
+        Ok(self.directory.install(&self.cache)?)
     }
 
     fn listings(&self) -> Vec<Listing> {

@@ -57,7 +57,11 @@ impl Directory {
         check_clock(now)?;
         let held = self.0.held.lock().clone();
         let netdir = held.ok_or_else(|| self.0.fetch_problem.get().unwrap_or(Error::Starting))?;
-        netdir.lifetime().check(now)?;
+        let lifetime = netdir.lifetime();
+        if lifetime.is_ahead_of(now) {
+            return Err(Error::HeldIsAhead { from: lifetime.valid_after, now });
+        }
+        lifetime.check(now)?;
         Ok(netdir)
     }
 
@@ -113,7 +117,12 @@ impl Directory {
         let problem = Problem::default();
         loop {
             match self.usable() {
-                Err(Error::Local(cause)) => problem.warn("No usable consensus", cause.into()),
+                Err(cause @ (Error::Local(_) | Error::HeldIsAhead { .. })) => {
+                    problem.warn("No usable consensus", cause);
+                }
+                Ok(netdir) if self.env().clock.now() > netdir.lifetime().valid_until => {
+                    problem.warn("Going on for now", Error::Overdue(netdir.lifetime()));
+                }
                 Ok(_) if problem.clear() => tracing::info!("The consensus is usable now."),
                 _ => {}
             }

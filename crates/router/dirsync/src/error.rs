@@ -1,6 +1,8 @@
 //! Why a node has no usable consensus, or is not listed in it.
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
+use pqntor_directory::Lifetime;
 
 /// A reason, worded for the log and the control port. A server is named by its nickname.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -19,6 +21,24 @@ pub enum Error {
     Answered { server: String, status: u16, reason: String },
     #[error("refused what directory server {server} sent: {cause}")]
     Refused { server: String, cause: pqntor_directory::Error },
+    /// The node cannot tell which, and goes on by itself in either case if it can ask an authority.
+    #[error(
+        "the consensus held is not valid before {from:.0} and the clock here says {now:.0}: if \
+         this clock is wrong, set it; if it is right, this node must reach an authority's ORPort, \
+         or be restarted without its file cached-directory"
+    )]
+    HeldIsAhead { from: Timestamp, now: Timestamp },
+    #[error(
+        "the clock here says {now:.0}, which is over an hour behind both the last consensus and \
+         the clocks of most relays; set it, or theirs if they are ahead"
+    )]
+    AuthorityIsBehind { now: Timestamp },
+    #[error(
+        "the consensus expired at {:.0} and no newer one has come; it is used until {:.0}",
+        .0.valid_until,
+        .0.usable_until
+    )]
+    Overdue(Lifetime),
     /// The fault is in the clock, the settings or the documents that are already held.
     #[error(transparent)]
     Local(#[from] pqntor_directory::Error),
@@ -42,10 +62,13 @@ impl Error {
 
     fn weight(&self) -> u8 {
         match self {
-            Self::Starting => 0,
+            Self::Starting | Self::Overdue(_) => 0,
             Self::Unreachable { .. } => 1,
             Self::Answered { .. } | Self::Unlisted { .. } => 2,
-            Self::Local(_) | Self::Unpinned => 3,
+            Self::Local(_)
+            | Self::HeldIsAhead { .. }
+            | Self::AuthorityIsBehind { .. }
+            | Self::Unpinned => 3,
             Self::Refused { .. } => 4,
         }
     }

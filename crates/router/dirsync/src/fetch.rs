@@ -52,6 +52,7 @@ impl Fetch<'_> {
         let is_cold = held.is_none() && flavor == Flavor::Microdesc;
         let ahead = async |query| if is_cold { self.source.get(query).await.ok() } else { None };
         let query = Query::Consensus(flavor);
+        let held = held.filter(|_| !self.may_go_back());
         let (consensus, certificates, microdescriptors) = tokio::try_join!(
             self.source.get_newer(&query, held, hold),
             async { Ok(ahead(&Query::AllCertificates).await) },
@@ -67,6 +68,13 @@ impl Fetch<'_> {
         self.complete(flavor).await
     }
 
+    /// Whether an earlier consensus may replace ours, which is dated ahead of the clock. The clock
+    /// alone is no proof, or whoever can set it back could bring back relays and keys that were
+    /// revoked. So an authority must say itself that the earlier one is what it serves now.
+    fn may_go_back(&self) -> bool {
+        self.source.is_proven_authority && self.cache.is_ahead_of(self.env.clock.now())
+    }
+
     async fn adopt(&mut self, text: String, flavor: Flavor) -> Result<(), Error> {
         let parsed =
             self.env.tasks.blocking(move || UnverifiedConsensus::parse(&text, flavor)).await;
@@ -78,11 +86,16 @@ impl Fetch<'_> {
                 answer => self.add(query, answer?).await?,
             }
         }
-        let now = self.env.clock.now();
+        let (now, may_go_back) = (self.env.clock.now(), self.may_go_back());
         self.change(move |cache| {
-            let consensus = cache.verify(offered)?;
+            let mut next = cache.clone();
+            if may_go_back {
+                next.forget_ahead_of(now);
+            }
+            let consensus = next.verify(offered)?;
             consensus.lifetime().check(now)?;
-            cache.adopt(consensus);
+            next.adopt(consensus);
+            *cache = next;
             Ok(())
         })
         .await

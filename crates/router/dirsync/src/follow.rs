@@ -145,14 +145,18 @@ impl Following {
     /// matters only to a client whose requests would show what it holds.
     fn sources(&self) -> Vec<Source> {
         let Self { env, network, links, .. } = self;
-        let guards = self.guards.as_ref().map(|it| it.directory_guards()).unwrap_or_default();
-        if !guards.is_empty() {
-            return guards.iter().map(|guard| Source::relay(env, links, guard)).collect();
-        }
         let mut authorities = self.settings.authorities.clone();
         authorities.shuffle(&mut env.random.rng());
         let direct = authorities.iter().map(|it| Source::dir_port(env, network, it));
         let tunnelled = authorities.iter().filter_map(|it| Source::or_port(env, links, it));
+        // Only an authority on an authenticated link can take back a consensus.
+        if self.cache.is_ahead_of(env.clock.now()) && tunnelled.clone().next().is_some() {
+            return tunnelled.collect();
+        }
+        let guards = self.guards.as_ref().map(|it| it.directory_guards()).unwrap_or_default();
+        if !guards.is_empty() {
+            return guards.iter().map(|guard| Source::relay(env, links, guard)).collect();
+        }
         if self.scope == Scope::Mirror || self.lifetime().is_none() {
             return direct.chain(tunnelled).collect();
         }

@@ -18,7 +18,7 @@ use hyper::{HeaderMap, Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
-use pqntor_directory::{Cache, MAX_DESCRIPTOR_LEN, Query, check_clock};
+use pqntor_directory::{CLOCK_TOLERANCE, Cache, Flavor, MAX_DESCRIPTOR_LEN, Query, check_clock};
 use pqntor_host::Pending;
 use pqntor_identity::RsaId;
 use pqntor_transport::{Limit, Listener};
@@ -169,7 +169,7 @@ async fn get(server: &Server, path: &str, headers: &HeaderMap) -> Answer {
     let mut documents = server.directory.documents();
     if headers.contains_key(HOLD_HEADER) {
         let has_news = |cache: &Option<Arc<Cache>>| {
-            cache.as_ref().is_some_and(|it| is_news(it, &query, since))
+            cache.as_ref().is_some_and(|it| is_news(it, &query, since) || is_far_behind(it, since))
         };
         timeout(HOLD, documents.wait_for(has_news)).await.ok();
     }
@@ -201,6 +201,13 @@ async fn get(server: &Server, path: &str, headers: &HeaderMap) -> Answer {
 fn is_news(cache: &Cache, query: &Query, since: Option<Timestamp>) -> bool {
     let Query::Consensus(flavor) = query else { return true };
     cache.consensus(*flavor).is_some_and(|held| Some(held.lifetime().valid_after) > since)
+}
+
+/// Whether the asker's consensus is so much later than ours that a clock was wrong. Waiting for
+/// one that is later still would only delay its recovery.
+fn is_far_behind(cache: &Cache, since: Option<Timestamp>) -> bool {
+    let ours = cache.consensus(Flavor::Microdesc).map(|held| held.lifetime().valid_after);
+    since.zip(ours).is_some_and(|(since, ours)| since.duration_since(ours) > CLOCK_TOLERANCE)
 }
 
 fn encode(documents: &[&str], deflate: bool) -> Vec<u8> {

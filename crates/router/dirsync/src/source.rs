@@ -29,6 +29,8 @@ use crate::settings::Authority;
 /// A directory server, and the way to it.
 pub struct Source {
     pub name: String,
+    /// It is an authority, and proves that on the link. So its answers are no recordings.
+    pub(crate) is_proven_authority: bool,
     route: Route,
     tasks: Tasks,
 }
@@ -45,7 +47,8 @@ impl Source {
         addresses.first()?;
         let expected = Expected { rsa: authority.fingerprint, ed25519: None, pq: authority.pq_id };
         let target = Target { addresses, expected, is_pqntor: authority.pq_id.is_some() };
-        Some(Self::new(env, &authority.nickname, Route::Tunnel(target, links.clone())))
+        let source = Self::new(env, &authority.nickname, Route::Tunnel(target, links.clone()));
+        Some(Self { is_proven_authority: true, ..source })
     }
 
     pub(crate) fn relay(env: &Environment, links: &Links, relay: &Relay) -> Self {
@@ -85,7 +88,7 @@ impl Source {
     }
 
     fn new(env: &Environment, name: &str, route: Route) -> Self {
-        Self { name: name.into(), route, tasks: env.tasks.clone() }
+        Self { name: name.into(), is_proven_authority: false, route, tasks: env.tasks.clone() }
     }
 
     async fn exchange(

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::Pending;
 
@@ -20,6 +20,26 @@ pub trait WallClock: Send + Sync {
 
     /// Ends once the clock has been set, or sooner.
     fn maybe_set(&self) -> Pending<'_, ()>;
+}
+
+/// Notices when the wall clock is set, or the machine has slept.
+pub struct JumpDetector {
+    clock: Clock,
+    wall: Timestamp,
+    steady: Instant,
+}
+
+impl JumpDetector {
+    pub fn new(clock: Clock) -> Self {
+        Self { wall: clock.now(), steady: clock.instant(), clock }
+    }
+
+    /// Whether the two clocks have parted by over a minute since the last call.
+    pub fn has_jumped(&mut self) -> bool {
+        let earlier = std::mem::replace(self, Self::new(self.clock.clone()));
+        let expected = earlier.wall.checked_add(self.steady - earlier.steady);
+        expected.is_ok_and(|it| self.wall.duration_since(it).abs() > SignedDuration::from_mins(1))
+    }
 }
 
 impl Clock {

@@ -15,7 +15,7 @@ mod tasks;
 use std::pin::Pin;
 use std::sync::Arc;
 
-pub use clock::{Clock, WallClock};
+pub use clock::{Clock, JumpDetector, WallClock};
 pub use counters::Counters;
 pub use random::Random;
 pub use sensitive::{Sensitive, set_scrubbing};

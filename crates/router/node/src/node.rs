@@ -186,7 +186,8 @@ impl<'a> Groundwork<'a> {
         let relay = Relay::start(config.relay_settings(), parts)?;
         dir_ports.into_iter().for_each(|listener| server.listen(listener));
         let Some(desk) = desk else { return Ok((relay, None)) };
-        let keys = AuthorityKeys::load_or_create(&store, &env.random)?;
+        let settings = config.authority_settings();
+        let keys = AuthorityKeys::open(&store, &env.random, &settings, relay.ids().rsa)?;
         let (connector, descriptor) = (self.connector.clone(), relay.descriptor());
         let parts = pqntor_authority::Parts {
             env,
@@ -199,7 +200,7 @@ impl<'a> Groundwork<'a> {
             descriptor,
             dir_port,
         };
-        Ok((relay, Some(Authority::start(config.authority_settings(), parts))))
+        Ok((relay, Some(Authority::start(settings, parts))))
     }
 }
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use pqntor_directory::{Descriptor, DescriptorKeys, Profile};
+use pqntor_directory::{CLOCK_TOLERANCE, Descriptor, DescriptorKeys, Profile};
 use pqntor_dirsync::Directory;
-use pqntor_host::Environment;
+use pqntor_host::{Environment, JumpDetector};
 use tokio::sync::watch;
 
 use crate::keys::RelayKeys;
@@ -15,6 +15,15 @@ use crate::settings::Settings;
 
 /// The signed document in which a relay states its keys, addresses and policy, once it has one.
 pub type OwnDescriptor = watch::Receiver<Option<Arc<Descriptor>>>;
+
+/// Whether the usable consensus has the relay at this descriptor's address and with its keys.
+pub(crate) fn is_listed(directory: &Directory, own: &Descriptor) -> bool {
+    let Ok(netdir) = directory.usable() else { return false };
+    netdir.by_rsa_id(&own.rsa_id).is_some_and(|listed| {
+        listed.addresses.first() == own.addresses.first()
+            && listed.onion_keys.ntor() == own.onion_keys.ntor()
+    })
+}
 
 /// What goes into a descriptor.
 pub(crate) struct Describer {
@@ -36,13 +45,18 @@ impl Describer {
     async fn run(mut self, described: watch::Sender<Option<Arc<Descriptor>>>) {
         let Environment { clock, tasks, .. } = self.env.clone();
         let (started, mut last) = (clock.instant(), None::<Edition>);
+        let (mut jumps, mut is_misdated) = (JumpDetector::new(clock.clone()), false);
         loop {
             self.directory.until_the_clock_is_set().await;
-            let next = self.edition();
+            is_misdated |= jumps.has_jumped();
+            let mut next = self.edition();
+            let is_wanting = is_misdated
+                || last.as_ref().is_some_and(|last| self.is_passed_over(last, &described));
             // After the clock has jumped, the key ring is about to replace an expired signing key.
             let can_sign = next.keys.signing.cert.expires() > next.published;
             let mut pause = CLOCK_CHECK;
-            if can_sign && last.as_ref().is_none_or(|last| next.supersedes(last)) {
+            if can_sign && (is_wanting || last.as_ref().is_none_or(|last| next.supersedes(last))) {
+                last.iter().for_each(|last| next.date_after(last));
                 let uptime = (clock.instant() - started).as_secs();
                 let (signed, next) = tasks.blocking(move || (next.sign(uptime), next)).await;
                 match signed {
@@ -52,7 +66,7 @@ impl Describer {
                         .listing_problem()
                         .warn("This relay is not listed", cause.into()),
                 }
-                last = Some(next);
+                (last, is_misdated) = (Some(next), false);
             } else if last.as_ref().is_some_and(|last| next.differs_from(last)) {
                 pause = Duration::from_secs(1);
             }
@@ -62,6 +76,17 @@ impl Describer {
                 Ok(()) = self.keys.changed() => {}
             }
         }
+    }
+
+    /// Whether the consensus still lacks a descriptor that is so old that stock authorities would
+    /// count any successor as a change.
+    fn is_passed_over(
+        &self,
+        last: &Edition,
+        described: &watch::Sender<Option<Arc<Descriptor>>>,
+    ) -> bool {
+        self.env.clock.now().duration_since(last.published) > COSMETIC_PERIOD
+            && described.borrow().as_ref().is_some_and(|own| !is_listed(&self.directory, own))
     }
 
     fn edition(&mut self) -> Edition {
@@ -89,6 +114,8 @@ impl Describer {
 const CLOCK_CHECK: Duration = Duration::from_mins(10);
 /// Authorities drop a descriptor after one or two days.
 const RENEWAL: SignedDuration = SignedDuration::from_hours(12);
+/// For two hours, stock authorities drop a successor in which they see no change that matters.
+const COSMETIC_PERIOD: SignedDuration = SignedDuration::from_mins(121);
 
 /// What a descriptor is made from.
 struct Edition {
@@ -104,7 +131,16 @@ impl Edition {
         let age = self.published.duration_since(last.published);
         self.differs_from(last) && self.published.as_second() != last.published.as_second()
             || age >= RENEWAL
-            || age < -pqntor_directory::CLOCK_TOLERANCE
+    }
+
+    /// Authorities refuse a descriptor that is older than the one they hold, and they take one
+    /// from a clock that is a little ahead.
+    fn date_after(&mut self, last: &Self) {
+        if last.published.duration_since(self.published) < CLOCK_TOLERANCE
+            && last.published.as_second() >= self.published.as_second()
+        {
+            self.published = last.published + SignedDuration::from_secs(1);
+        }
     }
 
     fn differs_from(&self, last: &Self) -> bool {
@@ -118,7 +154,7 @@ impl Edition {
         let keys = DescriptorKeys {
             rsa: &identity.rsa,
             hybrid: &identity.hybrid,
-            tap: &identity.tap,
+            tap: onion.tap.as_deref().unwrap_or(&identity.tap),
             signing: &signing.key,
             signing_cert: &signing.cert,
             onion: &onion.secret,

@@ -64,7 +64,7 @@ impl Relay {
             env: env.clone(),
             directory: directory.clone(),
             keys: keys.clone(),
-            replays: Replays::open(parts.store.clone())?,
+            replays: Replays::start(env, parts.store.clone(), keys.clone(), directory)?,
             allows_unauthenticated: settings.allows_unauthenticated,
         };
         let serving = Arc::new(Serving {

@@ -8,7 +8,7 @@ use pqntor_dirsync::{Backoff, Directory, Error, Source};
 use pqntor_host::Environment;
 use tokio::time::sleep;
 
-use crate::describe::OwnDescriptor;
+use crate::describe::{OwnDescriptor, is_listed};
 
 pub(crate) async fn run(
     env: Environment,
@@ -33,6 +33,7 @@ pub(crate) async fn run(
 
 const JOB: &str = "This relay is not listed";
 const FIRST_CHECK: Duration = Duration::from_secs(2);
+const EARLY_CHECK: Duration = Duration::from_secs(16);
 const LAST_CHECK: Duration = Duration::from_secs(128);
 
 async fn keep_listed(
@@ -45,7 +46,11 @@ async fn keep_listed(
     loop {
         deliver(env, directory, authority, descriptor).await;
         let mut unlisted_for = Duration::ZERO;
-        while unlisted_for < patience {
+        let mut consensuses = directory.netdir();
+        // A later consensus that still lacks it may come from an authority that has lost it.
+        while unlisted_for < patience
+            && !(unlisted_for >= EARLY_CHECK && consensuses.has_changed().unwrap_or(false))
+        {
             sleep(FIRST_CHECK).await;
             unlisted_for += FIRST_CHECK;
             if is_listed(directory, descriptor) {
@@ -54,8 +59,7 @@ async fn keep_listed(
                     tracing::info!("This relay is listed in the consensus.");
                 }
                 // Only a new consensus can change that, or the expiry of this one.
-                let mut netdir = directory.netdir();
-                while is_listed(directory, descriptor) && netdir.changed().await.is_ok() {}
+                while is_listed(directory, descriptor) && consensuses.changed().await.is_ok() {}
             }
         }
         if patience >= LAST_CHECK / 4 && directory.usable().is_ok() {
@@ -89,12 +93,4 @@ async fn deliver(
         sleep(pause).await;
     }
     tracing::debug!("Directory server {} has this relay's descriptor.", authority.name);
-}
-
-fn is_listed(directory: &Directory, own: &Descriptor) -> bool {
-    let Ok(netdir) = directory.usable() else { return false };
-    netdir.by_rsa_id(&own.rsa_id).is_some_and(|listed| {
-        listed.addresses.first() == own.addresses.first()
-            && listed.onion_keys.ntor() == own.onion_keys.ntor()
-    })
 }

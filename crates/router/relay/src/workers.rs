@@ -37,7 +37,7 @@ pub(crate) struct Handshakes {
     pub(crate) env: Environment,
     pub(crate) directory: Directory,
     pub(crate) keys: watch::Receiver<Arc<RelayKeys>>,
-    pub(crate) replays: Replays,
+    pub(crate) replays: Arc<Replays>,
     pub(crate) allows_unauthenticated: bool,
 }
 
@@ -176,9 +176,7 @@ impl Handshakes {
             ed25519_id: ids.ed25519,
             onion_keys: &onion_keys.collect::<Vec<_>>(),
             allow_unauthenticated: self.allows_unauthenticated,
-            admit: &|valid_after, h1| {
-                self.replays.admit(&self.directory, self.env.clock.now(), valid_after, h1)
-            },
+            admit: &|request| self.replays.admit(&self.directory, self.env.clock.now(), request),
         };
         self.env
             .counters

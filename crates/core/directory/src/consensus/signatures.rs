@@ -82,6 +82,16 @@ impl Signatures {
         names.filter(|name| certificate(*name, consensus, held).is_none()).collect()
     }
 
+    /// Whether no pqntor authority has signed. Only an item that the RSA signatures cover counts,
+    /// so nobody else can change the answer.
+    pub fn are_stock(&self) -> bool {
+        self.pq.is_empty() || self.pq_signed_len > self.rsa_signed_len
+    }
+
+    pub fn signers(&self) -> Vec<KeyName> {
+        self.rsa.iter().map(|signature| signature.name).collect()
+    }
+
     fn trusted(&self, trust: &Trust) -> impl Iterator<Item = &RsaSignature> {
         self.rsa.iter().filter(|signature| trust.authorities.contains(&signature.name.identity))
     }

@@ -129,6 +129,70 @@ fn a_lifetime_allows_for_a_slow_clock_but_not_for_age() {
 }
 
 #[test]
+fn only_a_consensus_of_stock_authorities_serves_for_a_day_after_its_expiry() {
+    let ours = NODES[0].consensus(Microdesc, NOW, &[]);
+    let stock = with_rsa_signatures(before(&ours, "pq-signature"), &[&NODES[0]]);
+    let pq_item = &before(&ours, "directory-signature")[before(&ours, "pq-signature").len()..];
+    for (text, life) in [(&ours, 24), (&stock, 48), (&format!("{stock}{pq_item}"), 48)] {
+        let mut cache = cache(classical(&NODES[..1]), Scope::Client);
+        offer(&mut cache, Microdesc, text).unwrap();
+        let lifetime = cache.netdir().unwrap().lifetime();
+        assert!(lifetime.check(NOW + hours(life)).is_ok());
+        assert!(lifetime.check(NOW + hours(life + 1)).is_err());
+    }
+}
+
+#[test]
+fn only_a_consensus_that_is_ahead_of_the_clock_can_be_forgotten() {
+    let authority = &NODES[0];
+    let mut cache = cache(authority.trust(), Scope::Client);
+    offer(&mut cache, Microdesc, &authority.consensus(Microdesc, NOW + hours(2), &[])).unwrap();
+    for (now, goes_back) in [(NOW + hours(1), false), (NOW, true)] {
+        cache.forget_ahead_of(now);
+        let earlier = authority.consensus(Microdesc, NOW, &[]);
+        assert_eq!(offer(&mut cache, Microdesc, &earlier).is_ok(), goes_back);
+    }
+}
+
+#[test]
+fn certificates_from_the_future_crowd_out_neither_the_one_in_use_nor_the_next() {
+    let authority = &NODES[0];
+    let mut cache = cache(authority.trust(), Scope::Mirror);
+    offer(&mut cache, Microdesc, &authority.consensus(Microdesc, NOW, &[])).unwrap();
+    let mut add = |key, date| {
+        let certificate = Certificate::sign(&authority.rsa, key, date).unwrap();
+        cache.add(&Query::AllCertificates, certificate.text()).unwrap();
+        certificate
+    };
+    for key in NODES[2..].iter().flat_map(|node| [&node.rsa, &node.tap]) {
+        add(key, NOW + hours(9000));
+    }
+    let next = add(&NODES[1].tap, NOW + hours(1));
+    let held = cache.answer(&Query::AllCertificates);
+    assert!(held.contains(&authority.certificate().text()) && held.contains(&next.text()));
+    assert_eq!(held.len(), 4);
+}
+
+#[test]
+fn relays_with_one_family_id_are_kin_unless_the_consensus_says_otherwise() {
+    let listings = [1, 2].map(|number| {
+        let mut descriptor = Descriptor::clone(&NODES[number].descriptor());
+        descriptor.family_ids.push("ed25519:x".into());
+        let microdescriptor = Microdescriptor::of(&descriptor, true).unwrap().into();
+        Listing { microdescriptor, ..NODES[number].listing() }
+    });
+    let text = NODES[0].consensus(Microdesc, NOW, &listings);
+    for (params, are_kin) in [("params ", true), ("params use-family-ids=0 ", false)] {
+        let body = before(&text, "pq-signature").replace("params ", params);
+        let mut cache = cache(classical(&NODES[..1]), Scope::Client);
+        offer(&mut cache, Microdesc, &with_rsa_signatures(&body, &[&NODES[0]])).unwrap();
+        cache.add_listings(&listings);
+        let netdir = cache.netdir().unwrap();
+        assert_eq!(netdir.relays()[0].same_family(&netdir.relays()[1]), are_kin);
+    }
+}
+
+#[test]
 fn under_stock_authorities_pq_keys_come_from_the_descriptor_or_the_relay_is_not_used() {
     let [authority, relay, ..] = &*NODES;
     let ours = relay.listing();

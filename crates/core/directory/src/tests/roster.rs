@@ -52,7 +52,7 @@ fn a_relay_pinned_by_ed25519_is_listed_without_pq_keys_until_its_pq_identity_is_
     assert_eq!(is_pq(&roster), (false, false));
 
     allowed.pq.insert(node.hybrid.public().id());
-    roster.review(&allowed, NOW);
+    roster.review(&allowed);
     assert_eq!(is_pq(&roster), (true, true));
 }
 
@@ -84,10 +84,36 @@ fn old_future_and_replayed_descriptors_are_refused_and_a_held_one_expires() {
     assert!(matches!(dated(-1), Error::RolledBack { .. }));
     assert!(matches!(dated(2), Error::NotYetValid { .. }));
 
-    roster.expire(NOW + hours(47));
+    roster.set_time(NOW + hours(47));
     assert_eq!(listings(&roster).len(), 1);
-    roster.expire(NOW + hours(49));
+    roster.set_time(NOW + hours(49));
     assert!(listings(&roster).is_empty());
+}
+
+#[test]
+fn a_wrong_clock_unlists_a_relay_but_only_a_long_absence_makes_it_forgotten() {
+    let (descriptor, mut roster) = (NODES[0].descriptor(), roster());
+    run(&mut roster, &anyone(), &descriptor);
+    for error in [hours(-2), hours(2000)] {
+        roster.set_time(NOW + error);
+        assert!(listings(&roster).is_empty());
+        roster.set_time(NOW);
+        assert_eq!(listings(&roster).len(), 1);
+    }
+    (0..360).for_each(|_| roster.record_probe(&descriptor, false));
+    roster.set_time(NOW);
+    assert_eq!(roster.descriptors().count(), 1);
+    roster.set_time(NOW + hours(49));
+    assert_eq!(roster.descriptors().count(), 0);
+}
+
+#[test]
+fn a_descriptor_from_a_time_that_has_not_come_does_not_keep_out_a_current_one() {
+    let (node, mut roster) = (&NODES[0], roster());
+    let ahead = node.profile().sign(node.keys(), NOW + hours(500), 0).unwrap();
+    roster.enrol(anyone().admit(ahead.into(), NOW + hours(500)).unwrap()).unwrap();
+    roster.set_time(NOW);
+    assert_eq!(upload(&mut roster, &anyone(), node.descriptor().text()), Ok(()));
 }
 
 #[test]

@@ -10,8 +10,8 @@ use pqntor_identity::{Ed25519Id, RsaId};
 use rand::CryptoRng;
 
 use super::create_commands;
-use crate::Fault;
 use crate::features::NegotiatedFeatures;
+use crate::{Fault, replay};
 
 /// What a relay answers CREATE cells with.
 pub struct Answerer<'a> {
@@ -20,8 +20,8 @@ pub struct Answerer<'a> {
     /// All that it still accepts.
     pub onion_keys: &'a [OnionSecretKeys],
     pub allow_unauthenticated: bool,
-    /// Records a one-pass request by its valid-after and its h1, and says whether it was new.
-    pub admit: &'a dyn Fn(i64, &[u8; 32]) -> bool,
+    /// Records a one-pass request, and says whether it was new.
+    pub admit: &'a dyn Fn(&replay::Request) -> bool,
 }
 
 /// The result of a relay's public-key work, for [`RelayCircuit::accept`](super::RelayCircuit::accept).
@@ -145,10 +145,11 @@ impl Answerer<'_> {
         let Create { handshake_type, request } = create;
         let received =
             one_pass::Received::new(suite, self.ed25519_id.as_bytes(), self.onion_keys, request)?;
-        let h1 = *received.replay_tag();
+        let (h1, onion_key) = (*received.replay_tag(), *received.onion_keys().public().ntor());
         let layer = received.open()?;
         let asked = Extensions { upgrade: None, ..Extensions::parse(&layer.message)? };
-        if !(self.admit)(asked.valid_after.ok_or(Malformed("one-pass request"))?, &h1) {
+        let valid_after = asked.valid_after.ok_or(Malformed("one-pass request"))?;
+        if !(self.admit)(&replay::Request { onion_key, valid_after, h1 }) {
             return Err(Refusal::Replay);
         }
         let granted = NegotiatedFeatures::grant(&asked);

@@ -224,7 +224,7 @@ impl Member {
             ed25519_id: self.listing.ed25519_id,
             onion_keys: std::slice::from_ref(&self.keys),
             allow_unauthenticated,
-            admit: &|valid_after, h1| self.seen.borrow_mut().admit(valid_after, h1),
+            admit: &|request| self.seen.borrow_mut().admit(request.valid_after, &request.h1),
         };
         answerer.answer(cell.command, cell.body, &mut self.rng())
     }

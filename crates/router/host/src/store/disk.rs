@@ -43,11 +43,18 @@ impl Files for Disk {
     }
 
     fn read(&self, name: &str) -> io::Result<Vec<u8>> {
-        fs::read(self.path.join(name))
+        let path = self.path.join(name);
+        // Such a file is not missing: it may be on a volume that is not mounted yet.
+        if let Some(link) = path.ancestors().find(|at| at.is_symlink() && !at.exists()) {
+            return Err(io::Error::other(format!("{} is a link to nothing", link.display())));
+        }
+        fs::read(path)
     }
 
     fn replace(&self, name: &str, bytes: &[u8], old: OldContents) -> io::Result<()> {
         let (path, _writing) = (self.path.join(name), self.writing.lock());
+        // A key file that is a link stays one, and its secrets stay where the operator put them.
+        let path = if path.is_symlink() { path.canonicalize()? } else { path };
         make_directory(folder_of(&path))?;
         let secret = (old == OldContents::Overwritten).then(|| private().open(&path));
         replace(&path, bytes)?;

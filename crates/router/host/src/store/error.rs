@@ -14,6 +14,8 @@ pub enum Error {
     Newer { path: PathBuf, found: u32, known: u32 },
     #[error("{} is damaged ({cause}); restore it, or remove it to start afresh", path.display())]
     Damaged { path: PathBuf, cause: String },
+    #[error("{} is missing, although {evidence}; restore it, or {remedy}", path.display())]
+    Lost { path: PathBuf, evidence: String, remedy: &'static str },
     #[error(
         "tor's identity cannot be kept without {}; put it there unencrypted, or choose another \
          DataDirectory",

@@ -22,7 +22,7 @@ pub struct Identity {
     pub rsa: RsaKeyPair,
     /// An authority signs the consensus with this key too, so its pin also secures links to it.
     pub hybrid: Arc<HybridKeyPair>,
-    /// Stock authorities want one in a descriptor. It never decrypts anything.
+    /// Stands in a descriptor beside onion keys that have no [TAP key](super::OnionKeys::tap).
     pub tap: RsaKeyPair,
 }
 
@@ -62,6 +62,7 @@ impl Identity {
                 identity.ids().as_text() == [file.fingerprint, file.ed25519_id, file.pq_id];
             return intact.then_some(identity).ok_or_else(|| store.damaged(IDENTITY, MISMATCH));
         }
+        refuse_if_lost(store)?;
         let rng = &mut random.for_keys();
         let (rsa, ed25519) = read_tor_identity(store)?.unwrap_or_else(|| {
             (RsaKeyPair::generate(RsaSize::Bits1024, rng), Ed25519KeyPair::generate(rng))
@@ -84,7 +85,9 @@ impl Ids {
         let path = folder.join(IDENTITY);
         let text = match fs::read_to_string(&path) {
             Ok(text) => Zeroizing::new(text),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => {
+                return Ok(None);
+            }
             Err(cause) => return Err(Error::Io { action: "read", path, cause }),
         };
         let body = text.split_once('\n').map_or("", |(_format, body)| body);
@@ -128,17 +131,32 @@ impl IdentityFile {
     }
 }
 
+/// The identity is the first key file to be written, so any other shows that there was one.
+fn refuse_if_lost(store: &Store) -> Result<(), Error> {
+    for later in ["keys/onion", "keys/authority"] {
+        if store.read_foreign(later)?.is_some() {
+            return Err(Error::Lost {
+                path: store.path().join(IDENTITY),
+                evidence: format!("{later} shows that this relay had an identity"),
+                remedy: "remove that file too, to start as a new relay",
+            });
+        }
+    }
+    Ok(())
+}
+
 /// Authorities remember which two keys go together, so it is both of them or neither.
 fn read_tor_identity(store: &Store) -> Result<Option<(RsaKeyPair, Ed25519KeyPair)>, Error> {
-    let Some(pem) = store.read_foreign(TOR_RSA)? else { return Ok(None) };
+    let missing = |name| Error::TorKeyMissing { path: store.path().join(name) };
+    let Some(pem) = store.read_foreign(TOR_RSA)? else {
+        return store.read_foreign(TOR_ED25519)?.map_or(Ok(None), |_| Err(missing(TOR_RSA)));
+    };
     let der = PrivatePkcs1KeyDer::from_pem_slice(&pem).ok().map(Zeroizing::new);
     let rsa = der
         .and_then(|der| RsaKeyPair::from_der(der.secret_pkcs1_der()).ok())
         .filter(|key| key.public().bits() == 1024)
         .ok_or_else(|| store.damaged(TOR_RSA, "not an RSA-1024 key"))?;
-    let file = store
-        .read_foreign(TOR_ED25519)?
-        .ok_or_else(|| Error::TorKeyMissing { path: store.path().join(TOR_ED25519) })?;
+    let file = store.read_foreign(TOR_ED25519)?.ok_or_else(|| missing(TOR_ED25519))?;
     let expanded = file
         .strip_prefix(b"== ed25519v1-secret: type0 ==\0\0\0")
         .and_then(|key| key.try_into().ok())

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use pqntor_host::store::{Error, Store};
-use pqntor_host::{Environment, Random};
-use pqntor_identity::SigningKey;
+use pqntor_host::{Environment, JumpDetector, Random};
+use pqntor_identity::{RsaKeyPair, SigningKey};
 use pqntor_protocol::link::Credentials;
 use pqntor_transport::tls::LinkKeys;
 use tokio::sync::watch;
@@ -25,11 +25,14 @@ pub struct Keyring {
     lifetimes: Lifetimes,
     signing_since: Timestamp,
     link_since: Timestamp,
+    unstored_tap: Option<Arc<RsaKeyPair>>,
     keys: watch::Sender<Arc<RelayKeys>>,
 }
 
 /// The longest that keys go unchecked. None lasts so short a time outside a test.
 const CLOCK_CHECK: Duration = Duration::from_mins(10);
+/// The pause after onion keys could not be stored.
+const RETRY: Duration = Duration::from_secs(20);
 
 impl Keyring {
     /// Loads or makes the stored keys, and makes the others. Stored keys that are overdue serve
@@ -46,7 +49,15 @@ impl Keyring {
         let link = link_keys(&random, &identity, &signing, &lifetimes, now);
         let keys = RelayKeys { identity, signing, onion: current, previous_onion: previous, link };
         let keys = watch::Sender::new(Arc::new(keys));
-        Ok(Self { store, random, lifetimes, signing_since: now, link_since: now, keys })
+        Ok(Self {
+            store,
+            random,
+            lifetimes,
+            signing_since: now,
+            link_since: now,
+            unstored_tap: None,
+            keys,
+        })
     }
 
     pub fn subscribe(&self) -> watch::Receiver<Arc<RelayKeys>> {
@@ -56,6 +67,7 @@ impl Keyring {
     /// Rotates the keys by the wall clock, until dropped.
     pub async fn run(mut self, env: Environment) {
         let (mut failing, pause) = (false, CLOCK_CHECK.min(self.lifetimes.link / 4));
+        let mut jumps = JumpDetector::new(env.clock.clone());
         loop {
             let now = env.clock.now();
             let result;
@@ -65,8 +77,14 @@ impl Keyring {
                 (true, Ok(())) => tracing::info!("The onion keys can be stored again."),
                 _ => {}
             }
-            tokio::time::sleep(Duration::from_millis(500)).await;
-            env.clock.wait(pause).await;
+            let mut retired = self.keys.borrow().onion.early_retirement();
+            // No wait would hear of a jump that the clock has made meanwhile.
+            if !jumps.has_jumped() {
+                tokio::select! {
+                    () = env.clock.wait(if failing { RETRY.min(pause) } else { pause }) => {}
+                    _ = retired.wait_for(|is_asked| *is_asked), if !failing => {}
+                }
+            }
         }
     }
 
@@ -88,7 +106,7 @@ impl Keyring {
         }
         let onion =
             Generations { current: keys.onion.clone(), previous: keys.previous_onion.clone() };
-        let onion = onion.advance(store, random, lifetimes, now);
+        let onion = onion.advance(store, random, lifetimes, &mut self.unstored_tap, now);
         let new_onion = matches!(onion, Ok(Some(_)));
         if let Ok(Some(Generations { current, previous })) = &onion {
             (keys.onion, keys.previous_onion) = (current.clone(), previous.clone());

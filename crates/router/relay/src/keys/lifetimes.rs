@@ -29,8 +29,11 @@ pub(super) fn later(time: Timestamp, by: Duration) -> Timestamp {
 
 /// Whether a key made at `created` has served for `lifetime`.
 pub(super) fn is_due(created: Timestamp, lifetime: Duration, now: Timestamp) -> bool {
-    // A key made by a clock that ran ahead would otherwise stay for ever. A clock that
-    // shows 1970 is no reason to drop any.
-    let from_the_future = created > later(now, DAY) && check_clock(now).is_ok();
-    now >= later(created, lifetime) || from_the_future
+    now >= later(created, lifetime) || is_from_the_future(created, now)
+}
+
+/// A key made by a clock that ran ahead would stay for too long. But a clock that shows 1970 says
+/// nothing about any key.
+pub(super) fn is_from_the_future(created: Timestamp, now: Timestamp) -> bool {
+    created > later(now, DAY) && check_clock(now).is_ok()
 }

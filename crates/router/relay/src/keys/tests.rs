@@ -1,5 +1,6 @@
 //! Keys across restarts, rotations, wrong clocks and a disk that fails.
 
+use std::os::unix::fs::symlink;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::{env, fs};
@@ -177,25 +178,76 @@ fn a_boot_in_1970_keeps_the_keys_and_recovers_when_the_clock_is_set() {
 }
 
 #[test]
-fn keys_made_by_a_clock_that_ran_ahead_are_replaced() {
-    let (_dir, mut ring) = new_relay(day(9000));
+fn a_clock_that_ran_ahead_neither_prolongs_a_key_nor_drops_the_one_that_clients_know() {
+    let (_dir, mut ring) = new_relay(START);
+    let listed = seeds(&ring)[0];
+    ring.rotate(day(9000)).unwrap();
     ring.rotate(START).unwrap();
+    assert_eq!(seeds(&ring)[1], listed);
     assert_eq!(keys(&ring).onion.created, START);
     assert!(keys(&ring).signing.cert.expires() < day(40));
 }
 
 #[test]
-fn a_damaged_identity_is_reported_and_left_alone() {
-    let (dir, ring) = new_relay(START);
-    let seed = STANDARD.encode(keys(&ring).identity.hybrid.ml_dsa_seed());
+fn the_tap_key_changes_with_the_onion_keys_and_outlives_a_restart() {
+    let (dir, mut ring) = new_relay(START);
+    let tap = |ring: &Keyring| keys(ring).onion.tap.as_ref().unwrap().public().id();
+    let [first, second] = [14, 28].map(|today| {
+        ring.rotate(day(today)).unwrap();
+        tap(&ring)
+    });
+    assert_ne!(first, second);
     drop(ring);
-    let path = dir.path().join("keys/identity");
-    let text = fs::read_to_string(&path).unwrap();
-    for damaged in ["", &text[..text.len() / 2], &text.replace(&seed, &STANDARD.encode([0; 32]))] {
-        fs::write(&path, damaged).unwrap();
-        assert!(matches!(open(&dir, START), Err(Error::Damaged { .. })));
-        assert_eq!(fs::read_to_string(&path).unwrap(), damaged);
+    assert_eq!(tap(&open(&dir, day(29)).unwrap()), second);
+}
+
+#[test]
+fn a_damaged_key_file_is_reported_and_left_alone() {
+    let (dir, ring) = new_relay(START);
+    let identity_seed = *keys(&ring).identity.hybrid.ml_dsa_seed();
+    let files = [("keys/identity", identity_seed), ("keys/onion", seeds(&ring)[0])];
+    drop(ring);
+    for (name, seed) in files {
+        let path = dir.path().join(name);
+        let text = fs::read_to_string(&path).unwrap();
+        let with_seed = |json: &str| text.replace(&format!("{:?}", STANDARD.encode(seed)), json);
+        let other_seed = format!("{:?}", STANDARD.encode([0; 32]));
+        let bad_seeds = [&other_seed, "\"AAAA\"", "7", "null"].map(with_seed);
+        let bad_bodies = ["", "null", "{}", "[]"].map(|body| format!("pqntor-format 1\n{body}"));
+        let cut = [0, text.len() / 2].map(|length| text[..length].to_owned());
+        for damaged in bad_seeds.iter().chain(&bad_bodies).chain(&cut) {
+            fs::write(&path, damaged).unwrap();
+            assert!(matches!(open(&dir, START), Err(Error::Damaged { .. })), "{damaged}");
+            assert_eq!(&fs::read_to_string(&path).unwrap(), damaged);
+        }
+        fs::write(&path, text).unwrap();
     }
+}
+
+#[test]
+fn a_link_to_nothing_is_not_taken_for_a_missing_key() {
+    for name in ["keys", "keys/identity", "keys/onion"] {
+        let (dir, _) = new_relay(START);
+        let (link, volume) = (dir.path().join(name), dir.path().join("volume"));
+        fs::rename(&link, dir.path().join("unmounted")).unwrap();
+        symlink(&volume, &link).unwrap();
+        assert!(matches!(open(&dir, START), Err(Error::Io { .. })));
+
+        fs::rename(dir.path().join("unmounted"), &volume).unwrap();
+        open(&dir, START).unwrap().rotate(day(14)).unwrap();
+        assert!(link.is_symlink());
+    }
+}
+
+#[test]
+fn a_relay_that_has_lost_its_identity_does_not_make_another() {
+    let (dir, _) = new_relay(START);
+    fs::remove_file(dir.path().join("keys/identity")).unwrap();
+    assert!(matches!(open(&dir, START), Err(Error::Lost { .. })));
+    fs::remove_file(dir.path().join("keys/onion")).unwrap();
+    fs::write(dir.path().join("keys/ed25519_master_id_secret_key"), "").unwrap();
+    assert!(matches!(open(&dir, START), Err(Error::TorKeyMissing { .. })));
+    assert!(!dir.path().join("keys/identity").exists());
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Stories of whole networks, in virtual time.
 
 mod campaign;
+mod clocks;
 mod directory;
 mod directory_server;
 mod exits;
