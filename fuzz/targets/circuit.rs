@@ -7,7 +7,7 @@ use std::time::Instant;
 use pqntor_cell::{BODY_LEN, Cell, Cipher, Command, Format, Message, Party, Reader, RelayCommand};
 use pqntor_handshake::fast;
 use pqntor_identity::{Ed25519Id, RsaId};
-use pqntor_protocol::Settings;
+use pqntor_protocol::{Parameters, Settings};
 use pqntor_protocol::circuit::{Answerer, RelayCircuit, RelayEvent, Side};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -19,6 +19,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         ed25519_id: Ed25519Id([1; 32]),
         onion_keys: &[],
         allow_unauthenticated: false,
+        parameters: Parameters::default(),
         admit: &|_| false,
     };
     let ((state, request), mut relay) = (fast::client_create(rng), RelayCircuit::new(1, Settings::default(), rng));

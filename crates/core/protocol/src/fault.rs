@@ -75,6 +75,12 @@ pub enum Misbehaviour {
     UnearnedSendme,
     #[error("a SENDME with the wrong tag")]
     WrongSendmeTag,
+    #[error("a SENDME of a version that is not accepted")]
+    SendmeVersion,
+    #[error("padding that was not asked for")]
+    Padding,
+    #[error("DATA with no data")]
+    EmptyData,
 }
 
 /// Something that the protocol obliges a peer to send.

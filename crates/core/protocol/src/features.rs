@@ -7,10 +7,8 @@ use pqntor_cell::{Cipher, Extensions};
 use pqntor_directory::Protocol;
 use pqntor_handshake::Suite;
 
-use crate::{Carriage, Fault, Hop, Misbehaviour};
-
-/// The value that stock clients expect, unless their consensus says otherwise.
-const SENDME_INCREMENT: u8 = 31;
+use crate::parameters::SENDME_INCREMENT;
+use crate::{Carriage, Fault, Hop, Misbehaviour, Parameters};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct NegotiatedFeatures {
@@ -21,6 +19,17 @@ pub(crate) struct NegotiatedFeatures {
     pub(crate) half_close: bool,
     /// Stock tor is at the other end, or on the way there.
     pub(crate) crosses_stock: bool,
+    pub(crate) key_source: KeySource,
+}
+
+/// How the two ends came by their keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum KeySource {
+    CreateFast,
+    /// A handshake with the relay's onion keys.
+    Handshake,
+    /// Outside the circuit: the far end is a virtual hop.
+    Elsewhere,
 }
 
 impl NegotiatedFeatures {
@@ -30,21 +39,25 @@ impl NegotiatedFeatures {
         sendme_increment: None,
         half_close: false,
         crosses_stock: true,
+        key_source: KeySource::Handshake,
     };
+    pub(crate) const FAST: Self = Self { key_source: KeySource::CreateFast, ..Self::LEGACY };
 
     /// Those of a hop whose keys were agreed outside the circuit. Nothing is known of the relays
     /// on the other side of the join, and only tor1's format has room for fixed windows.
     pub(crate) fn of_virtual_hop(cipher: Cipher) -> Self {
         let sendme_increment = (cipher != Cipher::Tor1).then_some(SENDME_INCREMENT);
-        Self { cipher, sendme_increment, ..Self::LEGACY }
+        Self { cipher, sendme_increment, key_source: KeySource::Elsewhere, ..Self::LEGACY }
     }
 
     /// The client's CM: the most that the directory says the hop can do.
-    pub(crate) fn ask(hop: &Hop) -> Extensions {
+    pub(crate) fn ask(hop: &Hop, consensus: &Parameters) -> Extensions {
         let has = |protocol| hop.relay.protocols.supports(protocol);
         let upgrade = hop.carriage == Carriage::Upgrade;
         let is_ntor = upgrade || hop.suite == Suite::Ntor;
-        let congestion_control = !is_ntor || has(Protocol::CONGESTION_CONTROL);
+        // Post-quantum keys are for CGO, whose messages have no room for fixed windows.
+        let is_wanted = consensus.congestion_control || upgrade;
+        let congestion_control = !is_ntor || is_wanted && has(Protocol::CONGESTION_CONTROL);
         Extensions {
             congestion_control,
             cgo: is_ntor
@@ -58,10 +71,16 @@ impl NegotiatedFeatures {
         }
     }
 
-    /// The relay's SM: all that was asked.
-    pub(crate) fn grant(asked: &Extensions) -> Extensions {
+    /// The relay's SM. A pqntor client gets all that it asked, whatever consensus either has.
+    pub(crate) fn grant(asked: &Extensions, consensus: &Parameters) -> Extensions {
+        let sendme_increment = match asked.half_close {
+            true => Some(SENDME_INCREMENT),
+            false => {
+                (consensus.congestion_control || asked.cgo).then_some(consensus.sendme_increment)
+            }
+        };
         Extensions {
-            sendme_increment: asked.congestion_control.then_some(SENDME_INCREMENT),
+            sendme_increment: sendme_increment.filter(|_| asked.congestion_control),
             half_close: asked.half_close,
             upgrade: asked.upgrade,
             ..Extensions::default()
@@ -91,6 +110,18 @@ impl NegotiatedFeatures {
         }
         let half_close = asked.half_close && granted.half_close;
         let crosses_stock = asked.follows_stock || !half_close;
-        Ok(Self { cipher, sendme_increment: granted.sendme_increment, half_close, crosses_stock })
+        let (sendme_increment, key_source) = (granted.sendme_increment, KeySource::Handshake);
+        Ok(Self { cipher, sendme_increment, half_close, crosses_stock, key_source })
+    }
+
+    /// A client's check of the increment, by which a relay could otherwise mark its traffic. As in
+    /// tor, the relay's consensus may differ from the client's by one.
+    pub(crate) fn check_increment(&self, consensus: &Parameters) -> Result<(), Misbehaviour> {
+        let is_usual = |increment: u8| match self.half_close {
+            true => increment == SENDME_INCREMENT,
+            false => increment.abs_diff(consensus.sendme_increment) <= 1,
+        };
+        let is_sound = self.sendme_increment.is_none_or(is_usual);
+        is_sound.then_some(()).ok_or(Misbehaviour::UnsoundCongestionControl)
     }
 }

@@ -17,6 +17,7 @@ mod features;
 mod hop;
 pub mod link;
 mod onion;
+mod parameters;
 mod patience;
 pub mod replay;
 mod settings;
@@ -25,6 +26,7 @@ pub mod stream;
 
 pub use fault::{Fault, Misbehaviour, Misuse, Owed};
 pub use hop::{Carriage, Hop};
+pub use parameters::Parameters;
 pub use settings::{DEFAULT_STALL_TIMEOUT, Settings};
 
 /// An `Instant` has no constant. The tests use only differences from this one.

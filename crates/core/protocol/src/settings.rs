@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::Parameters;
+
 /// Longer than a handover or a short outage.
 pub const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -10,10 +12,11 @@ pub const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(120);
 pub struct Settings {
     /// How long the far end may be silent while it owes an answer.
     pub stall_timeout: Duration,
+    pub parameters: Parameters,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { stall_timeout: DEFAULT_STALL_TIMEOUT }
+        Self { stall_timeout: DEFAULT_STALL_TIMEOUT, parameters: Parameters::default() }
     }
 }

@@ -4,7 +4,10 @@
 //! and which serves them, and nothing else of the circuit, so the far end may be an exit or not.
 
 mod congestion;
+mod expected;
 mod handle;
+mod memory;
+mod rules;
 mod state;
 mod table;
 mod window;
@@ -15,6 +18,7 @@ use pqntor_cell::stream::{Begin, EndReason};
 
 pub use self::congestion::MAX_WINDOW;
 pub use self::handle::StreamMut;
+pub use self::memory::MemoryUse;
 pub use self::table::MAX_STREAMS;
 pub(crate) use self::table::Streams;
 

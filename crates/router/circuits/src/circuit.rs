@@ -134,7 +134,7 @@ impl<M: Machine> Circuit<M> {
         drop(state);
         events.into_iter().for_each(|event| self.owner.handle(self, event));
         if is_swamped {
-            self.clone().evict("circuit_queue");
+            self.evict("circuit_queue");
         }
         result
     }
@@ -161,6 +161,16 @@ impl<M: Machine> Circuit<M> {
         if let Err(fault) = outcome {
             self.close_from(from.filter(|_| matches!(fault, Fault::Destroyed(_))), fault.into());
         }
+    }
+
+    /// Closes the circuit to free all that it holds, and counts that under `limit`.
+    fn evict(self: &Arc<Self>, limit: &'static str) {
+        self.env().counters.refuse(limit);
+        let mut state = self.state.lock();
+        state.machine.close();
+        state.machine.endpoint().discard();
+        drop(state);
+        self.close(Closure::local(DestroyReason::RESOURCELIMIT, "it held too much unsent data"));
     }
 
     /// `destroyer` is the side that has sent a DESTROY, and so needs none.
@@ -213,6 +223,7 @@ impl<M: Machine> Circuit<M> {
 impl<M: Machine> Route for Circuit<M> {
     fn receive(self: Arc<Self>, from: Side, mut cells: &[u8], now: Instant) {
         let mut receive = |machine: &mut M| {
+            machine.endpoint().note_memory(self.registry.memory());
             while let Some((cell, len)) = Cell::parse(cells) {
                 machine.receive(from, cell, now)?;
                 cells = &cells[len..];
@@ -237,13 +248,13 @@ impl<M: Machine> Tracked for Circuit<M> {
         state.charged + queued.sum::<usize>()
     }
 
-    fn evict(self: Arc<Self>, limit: &'static str) {
-        self.env().counters.refuse(limit);
-        let mut state = self.state.lock();
-        state.machine.close();
-        state.machine.endpoint().discard();
-        drop(state);
-        self.close(Closure::local(DestroyReason::RESOURCELIMIT, "it held too much unsent data"));
+    fn relieve(self: Arc<Self>) {
+        let in_streams = self.state.lock().charged;
+        if 2 * in_streams < self.held() {
+            return self.evict("memory");
+        }
+        self.env().counters.refuse("memory");
+        self.with(|machine| machine.endpoint().reset_fullest_stream());
     }
 
     fn handle_timeout(self: Arc<Self>, now: Instant) {

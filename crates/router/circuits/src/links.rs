@@ -7,9 +7,9 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use pqntor_directory::NetDir;
 use pqntor_host::Sensitive;
 use pqntor_identity::RsaId;
+use pqntor_protocol::Parameters;
 use pqntor_protocol::link::Peer;
 use pqntor_transport::tls::{self, Established};
 use pqntor_transport::{Connection, Connector, Limit, Listener, Target};
@@ -47,7 +47,6 @@ pub struct LinkInfo {
 struct Shared {
     registry: Arc<Registry>,
     connector: Connector,
-    netdir: watch::Receiver<Option<Arc<NetDir>>>,
     /// Weak, since the relay holds these links.
     admission: OnceLock<Weak<dyn Admission>>,
     state: Mutex<State>,
@@ -65,15 +64,10 @@ struct State {
 type Outcome = Result<Arc<Link>, Arc<tls::Error>>;
 
 impl Links {
-    pub fn new(
-        registry: Arc<Registry>,
-        connector: Connector,
-        netdir: watch::Receiver<Option<Arc<NetDir>>>,
-    ) -> Self {
+    pub fn new(registry: Arc<Registry>, connector: Connector) -> Self {
         Self(Arc::new(Shared {
             registry,
             connector,
-            netdir,
             admission: OnceLock::new(),
             state: Mutex::default(),
             inbound: Limit::new(MAX_INBOUND, "links"),
@@ -89,6 +83,11 @@ impl Links {
             let answer = move |connection| links.clone().answer(connection);
             listener.serve(&self.0.registry.env, self.0.inbound.clone(), |_| true, answer);
         }
+    }
+
+    /// What the present consensus asks of new circuits.
+    pub fn parameters(&self) -> Parameters {
+        self.0.registry.settings().parameters
     }
 
     /// Each relay's links, oldest first.
@@ -136,7 +135,7 @@ impl Links {
     }
 
     fn is_listed(&self, target: &Target) -> bool {
-        let netdir = self.0.netdir.borrow().clone();
+        let netdir = self.0.registry.netdir.borrow().clone();
         let relay = netdir.as_ref().and_then(|netdir| netdir.by_rsa_id(&target.expected.rsa));
         relay.is_some_and(|relay| target.addresses.iter().all(|it| relay.addresses.contains(it)))
     }

@@ -12,6 +12,9 @@ use pqntor_protocol::circuit::{
 pub trait Machine: Send + 'static {
     type Event;
 
+    /// Whether streams lead to the node's own user, who may take any time to read them.
+    const SERVES_OWN_USER: bool;
+
     fn receive(&mut self, from: Side, cell: Cell, now: Instant) -> Result<(), Fault>;
     fn take_output(&mut self, to: Side) -> Vec<u8>;
     fn next_event(&mut self) -> Option<Self::Event>;
@@ -50,6 +53,8 @@ macro_rules! delegate {
 impl Machine for ClientCircuit {
     type Event = ClientEvent;
 
+    const SERVES_OWN_USER: bool = true;
+
     fn receive(&mut self, _: Side, cell: Cell, now: Instant) -> Result<(), Fault> {
         self.receive(cell, now)
     }
@@ -63,6 +68,8 @@ impl Machine for ClientCircuit {
 
 impl Machine for RelayCircuit {
     type Event = RelayEvent;
+
+    const SERVES_OWN_USER: bool = false;
 
     fn receive(&mut self, from: Side, cell: Cell, now: Instant) -> Result<(), Fault> {
         self.receive(from, cell, now)

@@ -1,18 +1,20 @@
-//! Knows every circuit of a node, to wake each at its deadline and to close those that hold too much.
+//! Knows every circuit of a node, to wake each at its deadline and to take from those that hold too much.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, BinaryHeap, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use pqntor_directory::NetDir;
 use pqntor_host::Environment;
-use pqntor_protocol::Settings;
-use tokio::sync::Notify;
+use pqntor_protocol::stream::MemoryUse;
+use pqntor_protocol::{Parameters, Settings};
+use tokio::sync::{Notify, watch};
 
 /// A node's circuits, in both roles.
 pub struct Registry {
     pub(crate) env: Environment,
+    pub(crate) netdir: watch::Receiver<Option<Arc<NetDir>>>,
     state: Mutex<State>,
     pub(crate) limits: Limits,
     /// The limit has been passed, or there is an earlier deadline.
@@ -33,8 +35,8 @@ pub(crate) trait Tracked: Send + Sync {
     /// The bytes in its queues and streams.
     fn held(&self) -> usize;
 
-    /// Closes it to free all of those, and counts that under `limit`.
-    fn evict(self: Arc<Self>, limit: &'static str);
+    /// Frees some of those: resets its fullest stream, or closes it if most wait for its links.
+    fn relieve(self: Arc<Self>);
 
     fn handle_timeout(self: Arc<Self>, now: Instant);
 }
@@ -53,15 +55,25 @@ struct State {
 
 impl Registry {
     /// Starts the task that watches over the circuits.
-    pub fn start(env: Environment, limits: Limits) -> Arc<Self> {
-        let registry = Arc::new(Self { env, state: Mutex::default(), limits, wake: Notify::new() });
+    pub fn start(
+        env: Environment,
+        limits: Limits,
+        netdir: watch::Receiver<Option<Arc<NetDir>>>,
+    ) -> Arc<Self> {
+        let registry =
+            Arc::new(Self { env, netdir, state: Mutex::default(), limits, wake: Notify::new() });
         registry.env.tasks.spawn(registry.clone().watch());
         registry
     }
 
     /// Those of a circuit that begins now.
     pub(crate) fn settings(&self) -> Settings {
-        Settings { stall_timeout: self.limits.stall_timeout }
+        let parameters = self.netdir.borrow().as_deref().map(Parameters::of).unwrap_or_default();
+        Settings { stall_timeout: self.limits.stall_timeout, parameters }
+    }
+
+    pub(crate) fn memory(&self) -> MemoryUse {
+        MemoryUse { used: self.env.counters.queued_bytes.get(), limit: self.limits.max_queued }
     }
 
     pub(crate) fn insert(&self, circuit: Weak<dyn Tracked>) -> Serial {
@@ -110,20 +122,27 @@ impl Registry {
         }
     }
 
-    /// Closes the circuits that hold most, until a quarter of `MaxMemInQueues` is free.
+    /// Takes from whichever circuit holds most, until a quarter of `MaxMemInQueues` is free.
     fn shed(&self) {
         let (queued, limit) = (&self.env.counters.queued_bytes, self.limits.max_queued);
         if queued.get() <= limit {
             return;
         }
         let all: Vec<_> = self.state.lock().circuits.values().filter_map(Weak::upgrade).collect();
-        let mut circuits: Vec<_> =
-            all.into_iter().map(|circuit| (circuit.held(), circuit)).collect();
-        circuits.sort_unstable_by_key(|(held, _)| Reverse(*held));
-        let victims =
-            circuits.into_iter().take_while(|(held, _)| *held > 0 && queued.get() > limit / 4 * 3);
-        let closed = victims.map(|(_, circuit)| circuit.evict("memory")).count();
-        tracing::warn!("queues passed MaxMemInQueues; closed the {closed} circuits that held most");
+        let mut fullest: BinaryHeap<_> = all.iter().map(|it| it.held()).zip(0..).collect();
+        let mut victims = 0;
+        while queued.get() > limit / 4 * 3
+            && let Some((held @ 1.., index)) = fullest.pop()
+        {
+            all[index].clone().relieve();
+            victims += 1;
+            // One that fills as fast as it is relieved must not keep this task here.
+            let left = all[index].held();
+            fullest.extend((left < held).then_some((left, index)));
+        }
+        tracing::warn!(
+            "queues passed MaxMemInQueues; closed the {victims} streams or circuits that held most"
+        );
     }
 }
 

@@ -19,7 +19,7 @@ use crate::stream::Stream;
 /// A stream that waits for its window holds little; one that flows reads much at once.
 const SMALLEST_READ: usize = 32 * 488;
 const LARGEST_READ: usize = 4 * SMALLEST_READ;
-/// How long a socket may take nothing once its stream has ended.
+/// How long a server may take nothing once its stream has ended, if its circuit has closed too.
 const DRAIN_TIME: Duration = Duration::from_secs(300);
 
 /// Which side broke off.
@@ -106,6 +106,9 @@ async fn receive(stream: &Stream<impl Machine>, socket: &Mutex<Connection>) -> R
         let stalled = async {
             stream.gone().await?;
             sleep(DRAIN_TIME).await;
+            while !stream.is_orphaned() {
+                sleep(DRAIN_TIME).await;
+            }
             Err(io::Error::from(ErrorKind::TimedOut).into())
         };
         tokio::select! {

@@ -100,6 +100,11 @@ impl<M: Machine> Stream<M> {
         poll_fn(|cx| self.with(|stream| stream.poll_gone(cx))).await
     }
 
+    /// Whether nobody is left who could give this stream up.
+    pub(crate) fn is_orphaned(&self) -> bool {
+        !M::SERVES_OWN_USER && !self.circuit.is_open()
+    }
+
     fn poll_send(&self, cx: &Context, data: &[u8]) -> Poll<Result<usize, StreamError>> {
         self.with(|stream| stream.poll_write(cx, data, self.circuit.env().clock.instant()))
     }

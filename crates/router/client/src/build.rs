@@ -129,7 +129,10 @@ impl Builder {
     }
 
     fn request(&self, hop: &Hop) -> Result<Request, Fault> {
-        self.env.counters.handshake(|| Request::single(hop, &mut self.env.random.for_keys()))
+        let parameters = self.links.parameters();
+        self.env
+            .counters
+            .handshake(|| Request::single(hop, &parameters, &mut self.env.random.for_keys()))
     }
 
     /// The prepared request, if all that went into it is still the same.

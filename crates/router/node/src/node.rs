@@ -146,8 +146,8 @@ impl<'a> Groundwork<'a> {
         let directory = Directory::start(env.clone());
         let limits =
             Limits { max_queued: config.max_mem_in_queues, stall_timeout: config.stall_timeout };
-        let registry = Registry::start(env.clone(), limits);
-        let links = Links::new(registry, connector.clone(), directory.netdir());
+        let registry = Registry::start(env.clone(), limits, directory.netdir());
+        let links = Links::new(registry, connector.clone());
         Self { config, around, directory, connector, links }
     }
 

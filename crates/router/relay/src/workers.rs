@@ -12,6 +12,7 @@ use pqntor_cell::{Cell, Command};
 use pqntor_circuits::Circuit;
 use pqntor_dirsync::Directory;
 use pqntor_host::Environment;
+use pqntor_protocol::Parameters;
 use pqntor_protocol::circuit::{Answer, Answerer, Closure, Refusal, RelayCircuit};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, watch};
 
@@ -171,11 +172,14 @@ impl Handshakes {
     fn answer(&self, command: Command, body: &[u8]) -> Result<Answer, Refusal> {
         let keys = self.keys.borrow().clone();
         let (ids, onion_keys) = (keys.ids(), keys.onion_keys().map(|keys| keys.secret.clone()));
+        let parameters =
+            self.directory.netdir().borrow().as_deref().map(Parameters::of).unwrap_or_default();
         let answerer = Answerer {
             rsa_id: ids.rsa,
             ed25519_id: ids.ed25519,
             onion_keys: &onion_keys.collect::<Vec<_>>(),
             allow_unauthenticated: self.allows_unauthenticated,
+            parameters,
             admit: &|request| self.replays.admit(&self.directory, self.env.clock.now(), request),
         };
         self.env

@@ -11,7 +11,7 @@ use rand::CryptoRng;
 
 use super::create_commands;
 use crate::features::NegotiatedFeatures;
-use crate::{Fault, replay};
+use crate::{Fault, Parameters, replay};
 
 /// What a relay answers CREATE cells with.
 pub struct Answerer<'a> {
@@ -20,6 +20,7 @@ pub struct Answerer<'a> {
     /// All that it still accepts.
     pub onion_keys: &'a [OnionSecretKeys],
     pub allow_unauthenticated: bool,
+    pub parameters: Parameters,
     /// Records a one-pass request, and says whether it was new.
     pub admit: &'a dyn Fn(&replay::Request) -> bool,
 }
@@ -81,7 +82,11 @@ impl Answerer<'_> {
     ) -> Result<Answer, Refusal> {
         let legacy = |handshake, command, reply, seed| {
             let step = Step::Reply { command, reply, seed, upgrade: None };
-            Ok(Answer { handshake, features: NegotiatedFeatures::LEGACY, step })
+            let features = match handshake {
+                Handshake::Fast => NegotiatedFeatures::FAST,
+                _ => NegotiatedFeatures::LEGACY,
+            };
+            Ok(Answer { handshake, features, step })
         };
         if command == Command::CREATE_FAST {
             let (reply, seed) = fast::server_reply(body, rng)?;
@@ -120,10 +125,13 @@ impl Answerer<'_> {
         let id = self.ed25519_id.as_bytes();
         let (reply, seed) = server_reply(suite, id, self.onion_keys, request, rng, |message| {
             asked = Extensions::parse(message).ok()?;
-            Some(NegotiatedFeatures::grant(&asked).encode())
+            Some(NegotiatedFeatures::grant(&asked, &self.parameters).encode())
         })?;
-        let features =
-            NegotiatedFeatures::agree(suite, &asked, &NegotiatedFeatures::grant(&asked))?;
+        let features = NegotiatedFeatures::agree(
+            suite,
+            &asked,
+            &NegotiatedFeatures::grant(&asked, &self.parameters),
+        )?;
         let target = asked.upgrade.map(|target| self.suite(target)).transpose()?;
         let upgrade = match target.map(Suite::ml_kem) {
             None => None,
@@ -152,7 +160,7 @@ impl Answerer<'_> {
         if !(self.admit)(&replay::Request { onion_key, valid_after, h1 }) {
             return Err(Refusal::Replay);
         }
-        let granted = NegotiatedFeatures::grant(&asked);
+        let granted = NegotiatedFeatures::grant(&asked, &self.parameters);
         let features = NegotiatedFeatures::agree(suite, &asked, &granted)?;
         let onward = match layer.forward {
             Some(forward) => {

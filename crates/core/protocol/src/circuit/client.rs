@@ -239,9 +239,15 @@ impl ClientCircuit {
                 self.events.push_back(ClientEvent::Stream(key, purpose));
                 Ok(())
             }
-            Delivered::Consumed if matches!(self.stage, Stage::Upgrading { .. }) => {
-                self.end.fragments.check_busy()
+            Delivered::Consumed | Delivered::Padding
+                if matches!(self.stage, Stage::Upgrading { .. }) =>
+            {
+                Err(Misbehaviour::MessageDuringUpgrade.into())
             }
+            // Cells that serve no purpose could be a signal to a guard that counts them.
+            Delivered::Padding => Err(Misbehaviour::Padding.into()),
+            Delivered::Fragment { is_full: true } if !self.is_idle() => Ok(()),
+            Delivered::Fragment { .. } => Err(Misbehaviour::FragmentOutOfPlace.into()),
             Delivered::Consumed => Ok(()),
         }
     }
@@ -284,6 +290,7 @@ impl ClientCircuit {
     /// Finishes a handshake: one hop's, or in one pass the whole path's.
     fn add_hops(&mut self, pending: Pending, reply: &[u8], now: Instant) -> Result<(), Fault> {
         for Agreed { features, seed, upgrade } in pending.finish(reply)? {
+            features.check_increment(self.end.streams.parameters())?;
             self.end.onion.add_layer(Party::Client, features.cipher, &seed);
             self.end.streams.start(Party::Client, features);
             match upgrade {

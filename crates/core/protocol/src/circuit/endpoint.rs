@@ -7,7 +7,7 @@ use rand::CryptoRng;
 
 use super::fragments::{CircuitMessage, Reassembly};
 use crate::onion::Onion;
-use crate::stream::{Purpose, StreamKey, StreamMut, Streams};
+use crate::stream::{MemoryUse, Purpose, StreamKey, StreamMut, Streams};
 use crate::{Fault, Settings};
 
 /// A node's keys for a circuit, and the streams that end at this node.
@@ -19,8 +19,14 @@ pub struct Endpoint {
 
 /// What became of a cell that was meant for this node.
 pub(super) enum Delivered {
-    /// It was for a stream, was padding, or was one fragment of several.
+    /// It was for a stream, or a SENDME.
     Consumed,
+    /// A DROP, which asks for nothing.
+    Padding,
+    /// One fragment of several, and not the last.
+    Fragment {
+        is_full: bool,
+    },
     NewStream(StreamKey, Purpose),
     /// What it means depends on the node's role.
     Message(CircuitMessage),
@@ -35,6 +41,16 @@ impl Endpoint {
     /// The bytes that its streams hold.
     pub fn buffered(&self) -> usize {
         self.streams.buffered()
+    }
+
+    /// Tells how full the node's memory is, before cells are delivered.
+    pub fn note_memory(&mut self, memory: MemoryUse) {
+        self.streams.note_memory(memory);
+    }
+
+    /// Resets the stream that holds most and drops what it holds, to free the memory.
+    pub fn reset_fullest_stream(&mut self) {
+        self.streams.reset_fullest(&mut self.onion);
     }
 
     /// Cuts the streams and drops what they hold, to free the memory.
@@ -62,7 +78,8 @@ impl Endpoint {
         let Message { command, data, .. } = message;
         if command.is_fragmented() || command == RelayCommand::FRAGMENT {
             let whole = self.fragments.push(carrier, message)?;
-            return Ok(whole.map_or(Delivered::Consumed, Delivered::Message));
+            let is_full = data.len() == self.onion.format().capacity(command);
+            return Ok(whole.map_or(Delivered::Fragment { is_full }, Delivered::Message));
         }
         self.fragments.check_idle()?;
         if command.has_stream() || command == RelayCommand::SENDME {
@@ -72,7 +89,7 @@ impl Endpoint {
             });
         }
         Ok(match command {
-            RelayCommand::DROP => Delivered::Consumed,
+            RelayCommand::DROP => Delivered::Padding,
             _ => Delivered::Message(CircuitMessage { carrier, command, data: data.into() }),
         })
     }

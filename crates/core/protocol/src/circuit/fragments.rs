@@ -56,11 +56,6 @@ impl Reassembly {
         self.0.is_some()
     }
 
-    /// For where nothing but a fragmented message may come.
-    pub(super) fn check_busy(&self) -> Result<(), Fault> {
-        self.0.as_ref().map(drop).ok_or(Fault::from(Misbehaviour::MessageDuringUpgrade))
-    }
-
     pub(super) fn check_idle(&self) -> Result<(), Fault> {
         self.0.as_ref().map_or(Ok(()), |_| Err(Misbehaviour::MessageBetweenFragments.into()))
     }

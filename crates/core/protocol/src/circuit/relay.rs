@@ -245,8 +245,10 @@ impl RelayCircuit {
                 self.events.push_back(RelayEvent::Stream(key, purpose));
                 Ok(())
             }
-            Delivered::Consumed if self.upgrade.is_some() => self.end.fragments.check_busy(),
-            Delivered::Consumed => Ok(()),
+            Delivered::Consumed | Delivered::Padding if self.upgrade.is_some() => {
+                Err(Misbehaviour::MessageDuringUpgrade.into())
+            }
+            Delivered::Consumed | Delivered::Padding | Delivered::Fragment { .. } => Ok(()),
         }
     }
 

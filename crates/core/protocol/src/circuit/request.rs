@@ -9,7 +9,7 @@ use rand::{CryptoRng, RngExt};
 use zeroize::Zeroizing;
 
 use crate::features::NegotiatedFeatures;
-use crate::{Carriage, Fault, Hop, Misbehaviour, Misuse};
+use crate::{Carriage, Fault, Hop, Misbehaviour, Misuse, Parameters};
 
 /// A request for one hop, or for a whole one-pass path. It serves one circuit.
 pub struct Request {
@@ -25,7 +25,7 @@ pub(super) enum Opening {
 /// A request that waits for its reply.
 pub(super) enum Pending {
     Fast(fast::ClientState),
-    Single(Box<ClientState>, Hop, UpgradeSeed),
+    Single { state: Box<ClientState>, hop: Hop, asked: Extensions, upgrade_seed: UpgradeSeed },
     OnePass(one_pass::ClientState, Vec<Hop>),
 }
 
@@ -48,13 +48,20 @@ impl Request {
     }
 
     /// For a hop that is reached by telescoping or upgraded.
-    pub fn single(hop: &Hop, rng: &mut impl CryptoRng) -> Result<Self, Fault> {
+    pub fn single(
+        hop: &Hop,
+        consensus: &Parameters,
+        rng: &mut impl CryptoRng,
+    ) -> Result<Self, Fault> {
         let (relay, suite) = (&hop.relay, first_suite(hop));
-        let message = NegotiatedFeatures::ask(hop).encode();
+        let asked = NegotiatedFeatures::ask(hop, consensus);
+        let message = asked.encode();
         let (state, request) =
             client_create(suite, relay.ed25519_id.as_bytes(), &relay.onion_keys, &message, rng)?;
         let create = Create { handshake_type: suite.handshake_type(), request };
-        let pending = Pending::Single(state.into(), hop.clone(), Zeroizing::new(rng.random()));
+        let upgrade_seed = Zeroizing::new(rng.random());
+        let pending =
+            Pending::Single { state: state.into(), hop: hop.clone(), asked, upgrade_seed };
         Ok(Self { message: Opening::Create(next_hop(relay), create), pending })
     }
 
@@ -70,7 +77,7 @@ impl Request {
             .map(|(index, hop)| {
                 let asked = Extensions {
                     valid_after: Some(valid_after.as_second()),
-                    ..NegotiatedFeatures::ask(hop)
+                    ..NegotiatedFeatures::ask(hop, &Parameters::default())
                 };
                 let next = hops.get(index + 1).map(|next| padded(next_hop(&next.relay)));
                 (asked.encode(), next.unwrap_or_default())
@@ -90,32 +97,31 @@ impl Request {
 
 impl Pending {
     pub(super) fn finish(self, reply: &[u8]) -> Result<Vec<Agreed>, Fault> {
-        let agree = |hop: &Hop, (message, seed): (Vec<u8>, KeySeed)| {
+        let agree = |hop: &Hop, asked: &Extensions, (message, seed): (Vec<u8>, KeySeed)| {
             let granted = Extensions::parse(&message)?;
-            let features = NegotiatedFeatures::agree(
-                first_suite(hop),
-                &NegotiatedFeatures::ask(hop),
-                &granted,
-            )?;
+            let features = NegotiatedFeatures::agree(first_suite(hop), asked, &granted)?;
             Ok(Agreed { features, seed, upgrade: None })
         };
         match self {
             Self::Fast(state) => {
                 let seed = fast::client_finish(state, reply)?;
-                Ok(vec![Agreed { features: NegotiatedFeatures::LEGACY, seed, upgrade: None }])
+                Ok(vec![Agreed { features: NegotiatedFeatures::FAST, seed, upgrade: None }])
             }
-            Self::Single(state, hop, upgrade_seed) => {
-                let agreed: Result<_, Fault> = agree(&hop, client_finish(*state, reply)?);
+            Self::Single { state, hop, asked, upgrade_seed } => {
+                let agreed: Result<_, Fault> = agree(&hop, &asked, client_finish(*state, reply)?);
                 let upgrade = (hop.carriage == Carriage::Upgrade).then_some((hop, upgrade_seed));
                 Ok(vec![Agreed { upgrade, ..agreed? }])
             }
             Self::OnePass(state, hops) => {
                 // Earlier hops see the reply's length, so a later one must have no choice in it.
+                // Only pqntor relays take part, and no consensus changes what they grant.
+                let any_consensus = &Parameters::default();
                 let check = |(hop, end): (&Hop, (Vec<u8>, KeySeed))| {
-                    if end.0 != NegotiatedFeatures::grant(&NegotiatedFeatures::ask(hop)).encode() {
+                    let asked = NegotiatedFeatures::ask(hop, any_consensus);
+                    if end.0 != NegotiatedFeatures::grant(&asked, any_consensus).encode() {
                         return Err(Misbehaviour::UnaskedOnePassReply.into());
                     }
-                    agree(hop, end)
+                    agree(hop, &asked, end)
                 };
                 hops.iter().zip(state.finish(reply)?).map(check).collect()
             }

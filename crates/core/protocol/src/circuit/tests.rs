@@ -1,8 +1,11 @@
 //! A client and its relays in one thread, with the cells between them open to the test.
 
 mod building;
+mod consensus;
 mod deadlines;
 mod joining;
+mod memory;
+mod signals;
 mod streams;
 
 use std::cell::RefCell;
@@ -24,7 +27,7 @@ use super::*;
 use crate::onion::Onion;
 use crate::replay::ReplaySet;
 use crate::stream::*;
-use crate::{Carriage, Hop, Misbehaviour, Misuse, Owed, Settings, epoch};
+use crate::{Carriage, Hop, Misbehaviour, Misuse, Owed, Parameters, Settings, epoch};
 
 /// What the directory says of a relay. Our own machine plays the stock ones.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,6 +43,10 @@ const OURS: [Kind; 3] = [Kind::Ours; 3];
 
 struct Network {
     client: ClientCircuit,
+    /// What the client's consensus says.
+    parameters: Parameters,
+    /// The client's `MaxMemInQueues`, if it is told how much of that it uses.
+    client_memory: Option<u64>,
     relays: Vec<Member>,
     /// Cells under way. Link 0 joins the client and the first relay.
     wire: VecDeque<Transit>,
@@ -58,6 +65,7 @@ struct Network {
 struct Member {
     listing: Arc<Relay>,
     keys: OnionSecretKeys,
+    parameters: Parameters,
     circuit: Option<RelayCircuit>,
     seen: RefCell<ReplaySet>,
 }
@@ -71,11 +79,34 @@ struct Transit {
 
 impl Network {
     fn new(kinds: &[Kind]) -> Self {
+        Self::under(kinds, Parameters::default())
+    }
+
+    /// A network whose client has these consensus parameters.
+    fn under(kinds: &[Kind], parameters: Parameters) -> Self {
         let mut rng = StdRng::seed_from_u64(7);
         let relays = (1..).zip(kinds).map(|(n, kind)| Member::new(n, *kind)).collect();
         let (wire, record, ciphers, events, accepted, beyond) = Default::default();
-        let client = ClientCircuit::new(1, PATIENCE, Settings::default(), &mut rng);
-        Self { client, relays, wire, record, ciphers, events, accepted, beyond, now: epoch(), rng }
+        let client = ClientCircuit::new(
+            1,
+            PATIENCE,
+            Settings { parameters, ..Settings::default() },
+            &mut rng,
+        );
+        Self {
+            client,
+            parameters,
+            client_memory: None,
+            relays,
+            wire,
+            record,
+            ciphers,
+            events,
+            accepted,
+            beyond,
+            now: epoch(),
+            rng,
+        }
     }
 
     fn built(kinds: &[Kind], suite: Suite) -> Self {
@@ -102,7 +133,7 @@ impl Network {
         let (hops, rng) = (self.plan(suite, build), &mut self.rng);
         let requests = match build {
             Carriage::OnePass => vec![Request::one_pass(&hops, Timestamp::constant(9, 0), rng)],
-            _ => hops.iter().map(|hop| Request::single(hop, rng)).collect(),
+            _ => hops.iter().map(|hop| Request::single(hop, &self.parameters, rng)).collect(),
         };
         requests
             .into_iter()
@@ -125,6 +156,17 @@ impl Network {
             Poll::Ready(Ok(Opened::Connected))
         );
         (ours, theirs)
+    }
+
+    /// Sends `data` from the exit to a reader that keeps up. It takes no time, so the window opens
+    /// as far as it may.
+    fn download(&mut self, ours: StreamKey, theirs: StreamKey, data: &[u8]) {
+        let now = self.now;
+        for chunk in data.chunks(10_000) {
+            assert_eq!(write(&mut self.exit().end, theirs, chunk, now), chunk.len());
+            self.settle().unwrap();
+            assert_eq!(read(&mut self.client.end, ours).0, chunk);
+        }
     }
 
     fn settle(&mut self) -> Result<(), Refusal> {
@@ -172,6 +214,10 @@ impl Network {
 
     fn deliver(&mut self, transit: &Transit) -> Result<(), Refusal> {
         let Some((cell, _)) = Cell::parse(&transit.bytes) else { return Ok(()) };
+        if let Some(limit) = self.client_memory {
+            let used = self.client.end.buffered() as u64;
+            self.client.end.note_memory(MemoryUse { used, limit });
+        }
         let (node, side) = match (transit.is_outward, transit.link) {
             (false, 0) => return Ok(self.client.receive(cell, self.now)?),
             (false, link) => (link - 1, Side::Outward),
@@ -185,9 +231,10 @@ impl Network {
             return Ok(circuit.receive(side, cell, self.now)?);
         }
         let answer = relay.answer(cell, true)?;
+        let settings = Settings { parameters: relay.parameters, ..Settings::default() };
         Ok(relay
             .circuit
-            .insert(RelayCircuit::new(1, Settings::default(), &mut self.rng))
+            .insert(RelayCircuit::new(1, settings, &mut self.rng))
             .accept(answer, self.now)?)
     }
 
@@ -210,7 +257,13 @@ impl Member {
             Kind::Stock => listing.protocols = stock,
             Kind::Old => listing.protocols = stock.without(Protocol::CONGESTION_CONTROL),
         }
-        Self { listing: listing.into(), keys, circuit: None, seen: ReplaySet::new(0, 10).into() }
+        Self {
+            listing: listing.into(),
+            keys,
+            parameters: Parameters::default(),
+            circuit: None,
+            seen: ReplaySet::new(0, 10).into(),
+        }
     }
 
     /// Its ephemeral keys follow from its identity, so that a test can have them too.
@@ -224,6 +277,7 @@ impl Member {
             ed25519_id: self.listing.ed25519_id,
             onion_keys: std::slice::from_ref(&self.keys),
             allow_unauthenticated,
+            parameters: self.parameters,
             admit: &|request| self.seen.borrow_mut().admit(request.valid_after, &request.h1),
         };
         answerer.answer(cell.command, cell.body, &mut self.rng())

@@ -20,8 +20,6 @@ use std::time::{Duration, Instant};
 pub const MAX_WINDOW: u32 = 16_384;
 const MIN_WINDOW: u32 = 124;
 const INITIAL_WINDOW: u32 = 496;
-/// Stock relays close a circuit that queues 2,500 cells, and a stalled link queues the whole window.
-const MAX_WINDOW_THROUGH_STOCK: u32 = 2_300;
 
 /// The smallest headroom, in least round trips. Without any, a higher rate would never be seen.
 const LEAST_HEADROOM: f64 = 0.25;
@@ -48,8 +46,8 @@ const MIN_RTT_LIFETIME: Duration = Duration::from_secs(10);
 /// One sender's window, and what it has learnt about the path.
 pub(super) struct Congestion {
     window: u32,
-    /// A stock relay is on the path, so the lower ceiling applies.
-    crosses_stock: bool,
+    /// The most that the path and the consensus allow.
+    ceiling: u32,
     min_rtt: Option<MinRtt>,
     /// The best delivery rates, in cells a second, by period of [`ROUNDS_REMEMBERED`] rounds.
     rates: Recent,
@@ -74,10 +72,10 @@ pub(super) struct Sample {
 }
 
 impl Congestion {
-    pub(super) fn new(crosses_stock: bool) -> Self {
+    pub(super) fn new(ceiling: u32) -> Self {
         Self {
-            window: INITIAL_WINDOW,
-            crosses_stock,
+            window: INITIAL_WINDOW.min(ceiling),
+            ceiling,
             min_rtt: None,
             rates: Recent { current: 0.0, previous: 0.0 },
             floors: Recent { current: f64::MAX, previous: f64::MAX },
@@ -154,8 +152,7 @@ impl Congestion {
             }
         };
         let cells = self.rates.greatest() * (min_rtt + headroom + SCHEDULING_DELAY);
-        let ceiling = if self.crosses_stock { MAX_WINDOW_THROUGH_STOCK } else { MAX_WINDOW };
-        (cells as u32).clamp(MIN_WINDOW, ceiling)
+        (cells as u32).max(MIN_WINDOW).min(self.ceiling)
     }
 
     fn phase(&self) -> Phase {

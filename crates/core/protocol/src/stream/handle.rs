@@ -81,8 +81,9 @@ impl<'a> StreamMut<'a> {
             stream.writer_holds = 0;
             let mut sent = 0;
             while is_next && sent < data.len() && window.is_open() && stream.may_send() {
-                sent += window.send(onion, stream.id, &data[sent..], now);
-                stream.count_sent();
+                let len = window.send(onion, stream.id, &data[sent..], now);
+                stream.count_sent(len);
+                sent += len;
             }
             let kept =
                 (data.len() - sent).min(MAX_UNSENT * onion.format().capacity(RelayCommand::DATA));
@@ -93,8 +94,11 @@ impl<'a> StreamMut<'a> {
 
     /// Ends this direction after its data. Plain Tor has no half-close, so there it ends both.
     pub fn shut_down(self) {
-        let closing =
-            if self.streams.half_close { Closing::Fin } else { Closing::End(EndReason::DONE) };
+        let closing = if self.streams.has_half_close() {
+            Closing::Fin
+        } else {
+            Closing::End(EndReason::DONE)
+        };
         self.update(|stream, _, _| stream.closing = stream.closing.or(Some(closing)));
     }
 

@@ -8,24 +8,25 @@ use bytes::BytesMut;
 use pqntor_cell::RelayCommand;
 use pqntor_cell::stream::EndReason;
 
-use super::congestion::MAX_WINDOW;
+use super::expected::{Expected, STREAM_INCREMENT};
+use super::rules::{CELL_DATA_LEN, MAX_IN_FLIGHT};
+use super::window::Window;
 use super::{Opened, StreamError};
 use crate::onion::Onion;
 use crate::{Fault, Misbehaviour};
 
-/// Unread bytes at which the sender is told to stop. Stock clients reject an earlier XOFF.
-const XOFF_AT: usize = 500 * 498;
-/// A sender that obeys XOFF can't get further than one window.
-const MAX_UNREAD: usize = XOFF_AT + (MAX_WINDOW as usize + 1000) * 498;
+/// A sender that obeys XOFF can't get further past it than one window.
+const MAX_OVERRUN: usize = MAX_IN_FLIGHT as usize * CELL_DATA_LEN;
 /// A reader gets at most this much at once.
 const CHUNK_LEN: usize = 64 * 1024;
 const FIXED_WINDOW: u16 = 500;
-const FIXED_INCREMENT: u16 = 50;
 
 pub(super) struct Stream {
     pub(super) id: u16,
     /// `None` at a client until the last hop answers.
     pub(super) opened: Option<Opened>,
+    /// Only the end that opened the stream keeps this account.
+    pub(super) expected: Option<Expected>,
     unread: VecDeque<Vec<u8>>,
     unread_len: usize,
     /// The length of the last chunk, until the reader comes back for more.
@@ -68,10 +69,11 @@ enum Flow {
 }
 
 impl Stream {
-    pub(super) fn new(id: u16, opened: Option<Opened>, fixed_windows: bool) -> Self {
+    pub(super) fn new(id: u16, expected: Option<Expected>, fixed_windows: bool) -> Self {
         Self {
             id,
-            opened,
+            opened: expected.is_none().then_some(Opened::Connected),
+            expected,
             unread: VecDeque::new(),
             unread_len: 0,
             reader_holds: 0,
@@ -101,7 +103,19 @@ impl Stream {
         !matches!(self.flow, Flow::Fixed { ours: 0, .. } | Flow::Pausing { ours: true, .. })
     }
 
-    pub(super) fn count_sent(&mut self) {
+    /// The most DATA cells that the far end can send before it hears from us again.
+    pub(super) fn max_incoming(&self) -> u32 {
+        match self.flow {
+            Flow::Fixed { theirs, .. } => theirs.into(),
+            Flow::Pausing { .. } => MAX_IN_FLIGHT,
+        }
+    }
+
+    /// Notes a DATA cell of ours with so many bytes.
+    pub(super) fn count_sent(&mut self, len: usize) {
+        if let Some(expected) = &mut self.expected {
+            expected.count_sent(len);
+        }
         if let Flow::Fixed { ours, .. } = &mut self.flow {
             *ours -= 1;
         }
@@ -111,9 +125,9 @@ impl Stream {
     pub(super) fn regulate(&mut self, command: RelayCommand) -> Result<(), Fault> {
         match (&mut self.flow, command) {
             (Flow::Fixed { ours, .. }, RelayCommand::SENDME)
-                if *ours + FIXED_INCREMENT <= FIXED_WINDOW =>
+                if *ours + STREAM_INCREMENT <= FIXED_WINDOW =>
             {
-                *ours += FIXED_INCREMENT;
+                *ours += STREAM_INCREMENT;
             }
             (Flow::Pausing { ours, .. }, RelayCommand::XON | RelayCommand::XOFF) => {
                 *ours = command == RelayCommand::XOFF;
@@ -123,15 +137,20 @@ impl Stream {
         Ok(())
     }
 
-    pub(super) fn push(&mut self, onion: &mut Onion, data: &[u8]) -> Result<(), Fault> {
+    pub(super) fn push(
+        &mut self,
+        window: &Window,
+        onion: &mut Onion,
+        data: &[u8],
+    ) -> Result<(), Fault> {
         if self.opened != Some(Opened::Connected) || self.read_end.is_some() {
             return Err(Misbehaviour::DataOnClosedStream.into());
         }
         let unread = self.unread_len + data.len();
         match &mut self.flow {
             Flow::Fixed { theirs: theirs @ 1.., .. } => *theirs -= 1,
-            Flow::Pausing { theirs, .. } if unread <= MAX_UNREAD => {
-                if unread > XOFF_AT && !*theirs {
+            Flow::Pausing { theirs, .. } if unread <= window.rules.xoff_at + MAX_OVERRUN => {
+                if !*theirs && unread > window.xoff_at() {
                     *theirs = true;
                     onion.send(RelayCommand::XOFF, self.id, &[0]);
                 }
@@ -171,8 +190,8 @@ impl Stream {
         }
         match &mut self.flow {
             Flow::Fixed { theirs, .. } => {
-                while *theirs + FIXED_INCREMENT <= FIXED_WINDOW {
-                    *theirs += FIXED_INCREMENT;
+                while *theirs + STREAM_INCREMENT <= FIXED_WINDOW {
+                    *theirs += STREAM_INCREMENT;
                     onion.send(RelayCommand::SENDME, self.id, &[]);
                 }
             }
@@ -211,6 +230,17 @@ impl Stream {
         (self.unsent, self.writer_holds) = (BytesMut::new(), 0);
         wake(&mut self.reader);
         wake(&mut self.writer);
+    }
+
+    /// Ends both directions at once, and drops the data of both.
+    pub(super) fn reset(&mut self, onion: &mut Onion, reason: EndReason) {
+        if self.gone.is_none() {
+            onion.send(RelayCommand::END, self.id, &[reason.0]);
+        }
+        self.drop_unread();
+        // Even if the far end had finished, the reader has not had all of its data.
+        self.read_end = None;
+        self.end(StreamError::Ended(reason), Err(StreamError::Ended(reason)));
     }
 
     pub(super) fn drop_unread(&mut self) {

@@ -7,13 +7,15 @@ use bytes::Buf;
 use pqntor_cell::stream::{self as wire, Begin, EndReason, MAX_HOST_LEN};
 use pqntor_cell::{Message, Party, RelayCommand, Tag};
 
+use super::expected::{Expected, HalfClosed};
+use super::rules::Rules;
 use super::state::{Stream, wake};
 use super::window::Window;
-use super::{Opened, Purpose, StreamError, StreamKey};
+use super::{MemoryUse, Opened, Purpose, StreamError, StreamKey};
 use crate::features::NegotiatedFeatures;
 use crate::onion::Onion;
 use crate::patience::Patience;
-use crate::{Fault, Misbehaviour, Owed, Settings};
+use crate::{Fault, Misbehaviour, Owed, Parameters, Settings};
 
 /// The most streams on one circuit.
 pub const MAX_STREAMS: usize = 2048;
@@ -22,11 +24,12 @@ pub(crate) struct Streams {
     /// `Client` at the end that opens streams, and `Relay` at the end that serves them.
     party: Party,
     window: Window,
-    pub(super) half_close: bool,
+    parameters: Parameters,
     /// A relay takes streams once its keys are final.
     admits: bool,
     streams: BTreeMap<StreamKey, Box<Stream>>,
     by_id: BTreeMap<u16, StreamKey>,
+    half_closed: HalfClosed,
     /// Streams with unsent data, which take turns a cell at a time.
     queue: VecDeque<StreamKey>,
     /// How many streams there have ever been.
@@ -42,27 +45,40 @@ pub(crate) struct Streams {
 
 impl Streams {
     pub(crate) fn new(settings: Settings) -> Self {
+        let Settings { stall_timeout, parameters } = settings;
         Self {
             party: Party::Client,
-            window: Window::new(None, true),
-            half_close: false,
+            window: Window::new(Rules::new(Party::Client, NegotiatedFeatures::LEGACY, &parameters)),
+            parameters,
             admits: false,
             streams: BTreeMap::new(),
             by_id: BTreeMap::new(),
+            half_closed: HalfClosed::default(),
             queue: VecDeque::new(),
             created: 0,
             buffered: 0,
             unanswered: BTreeMap::new(),
             last_heard: None,
-            patience: Patience::new(settings.stall_timeout),
+            patience: Patience::new(stall_timeout),
         }
     }
 
     /// Adopts what was agreed with the far end.
     pub(crate) fn start(&mut self, party: Party, features: NegotiatedFeatures) {
         self.party = party;
-        self.half_close = features.half_close;
-        self.window = Window::new(features.sendme_increment, features.crosses_stock);
+        self.window = Window::new(Rules::new(party, features, &self.parameters));
+    }
+
+    pub(crate) fn parameters(&self) -> &Parameters {
+        &self.parameters
+    }
+
+    pub(super) fn has_half_close(&self) -> bool {
+        self.window.rules.is_pqntor
+    }
+
+    pub(crate) fn note_memory(&mut self, memory: MemoryUse) {
+        self.window.our_receive_window = memory.receive_window();
     }
 
     pub(crate) fn admit(&mut self) {
@@ -118,7 +134,7 @@ impl Streams {
             return Err(StreamError::TooMany);
         }
         onion.send(command, id, &data).ok_or(StreamError::CircuitClosed)?;
-        let key = self.insert(id, None);
+        let key = self.insert(id, Some(Expected::new(purpose)));
         self.unanswered.insert(key, now);
         Ok(key)
     }
@@ -153,6 +169,7 @@ impl Streams {
     /// Ends every stream with an error, but lets its reader have what has arrived.
     pub(crate) fn cut_all(&mut self) {
         self.by_id.clear();
+        self.half_closed = HalfClosed::default();
         self.queue.clear();
         self.unanswered.clear();
         self.window.forget_sent();
@@ -160,6 +177,14 @@ impl Streams {
         let cause = StreamError::CircuitClosed;
         self.streams.values_mut().for_each(|stream| stream.end(cause, Err(cause)));
         self.buffered = self.streams.values().map(|stream| stream.buffered()).sum();
+    }
+
+    pub(crate) fn reset_fullest(&mut self, onion: &mut Onion) {
+        if let Some((&key, _)) = self.streams.iter().max_by_key(|(_, stream)| stream.buffered()) {
+            self.update(onion, key, |stream, _, onion| {
+                stream.reset(onion, EndReason::RESOURCELIMIT)
+            });
+        }
     }
 
     /// As [`Self::cut_all`], and drops what has arrived too.
@@ -199,7 +224,7 @@ impl Streams {
             _ => Ok(Purpose::Directory),
         };
         Ok(match purpose {
-            Ok(purpose) => Some((self.insert(message.stream, Some(Opened::Connected)), purpose)),
+            Ok(purpose) => Some((self.insert(message.stream, None), purpose)),
             Err(reason) => {
                 onion.send(RelayCommand::END, message.stream, &[reason.0]);
                 None
@@ -207,27 +232,29 @@ impl Streams {
         })
     }
 
-    fn insert(&mut self, id: u16, opened: Option<Opened>) -> StreamKey {
+    fn insert(&mut self, id: u16, expected: Option<Expected>) -> StreamKey {
         self.created += 1;
         let key = StreamKey(self.created);
-        self.streams.insert(key, Stream::new(id, opened, self.window.is_fixed()).into());
+        let stream = Stream::new(id, expected, self.window.rules.has_fixed_windows());
+        self.streams.insert(key, stream.into());
         self.by_id.insert(id, key);
         key
     }
 
     fn dispatch(&mut self, onion: &mut Onion, message: Message) -> Result<(), Fault> {
         let Message { command, stream: id, data } = message;
-        let Some(&key) = self.by_id.get(&id) else {
-            // Cells cross an END on the way. Any others could be a signal to someone who counts them.
-            let is_late = self.party == Party::Relay || u64::from(id) <= self.created;
-            return is_late.then_some(()).ok_or(Fault::from(Misbehaviour::UnknownStream));
-        };
-        let half_close = self.half_close;
+        let key = self.by_id.get(&id).copied();
+        if self.party == Party::Client {
+            self.check_expected(key, message)?;
+        }
+        // Cells cross an END on the way.
+        let Some(key) = key else { return Ok(()) };
+        let half_close = self.has_half_close();
         // Stock clients give one reason for every END.
         let is_stock_client = self.party == Party::Relay && !half_close;
-        let outcome = self.update(onion, key, |stream, _, onion| {
+        let outcome = self.update(onion, key, |stream, window, onion| {
             match (command, &stream.opened) {
-                (RelayCommand::DATA, _) => return stream.push(onion, data),
+                (RelayCommand::DATA, _) => return stream.push(window, onion, data),
                 (RelayCommand::SENDME | RelayCommand::XON | RelayCommand::XOFF, _) => {
                     return stream.regulate(command);
                 }
@@ -253,6 +280,22 @@ impl Streams {
         outcome.unwrap_or(Ok(()))
     }
 
+    /// Refuses what a client has no reason to expect. `key` is that of the stream, if it is open.
+    fn check_expected(&mut self, key: Option<StreamKey>, message: Message) -> Result<(), Fault> {
+        let (Message { command, stream: id, data }, rules) = (message, &self.window.rules);
+        if command == RelayCommand::DATA && data.is_empty() {
+            return Err(Misbehaviour::EmptyData.into());
+        }
+        match key.and_then(|key| self.streams.get_mut(&key)?.expected.as_mut()) {
+            Some(expected) => expected.admit(command, rules)?,
+            None => self.half_closed.admit(id, command, rules)?,
+        }
+        if matches!(command, RelayCommand::CONNECTED | RelayCommand::RESOLVED | RelayCommand::END) {
+            self.half_closed.settle_before(id);
+        }
+        Ok(())
+    }
+
     /// Sends waiting data for as long as the window is open.
     fn pump(&mut self, onion: &mut Onion, now: Instant) {
         while self.window.is_open()
@@ -263,7 +306,7 @@ impl Streams {
                 if stream.may_send() && !stream.unsent.is_empty() {
                     let sent = window.send(onion, stream.id, &stream.unsent, now);
                     stream.unsent.advance(sent);
-                    stream.count_sent();
+                    stream.count_sent(sent);
                 }
             });
         }
@@ -293,6 +336,9 @@ impl Streams {
         if stream.gone.is_some() {
             if self.by_id.get(&stream.id) == Some(&key) {
                 self.by_id.remove(&stream.id);
+            }
+            if let Some(expected) = stream.expected.take() {
+                self.half_closed.insert(stream.id, expected, stream.max_incoming(), self.created);
             }
             if stream.is_released {
                 if stream.is_queued {

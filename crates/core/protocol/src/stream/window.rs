@@ -2,7 +2,8 @@
 //!
 //! The receiver acknowledges each so many DATA cells with a SENDME, and the sender keeps no more
 //! than its window unacknowledged. A SENDME quotes the tag of the last cell that it covers, so a
-//! peer can't open the window for data that it has not read.
+//! peer can't open the window for data that it has not read. Between pqntor nodes it may also carry a
+//! receive window, from a node that is short of [memory](super::memory).
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -10,20 +11,26 @@ use std::time::Instant;
 use pqntor_cell::{Reader, RelayCommand, Tag};
 
 use super::congestion::{Congestion, Sample};
+use super::memory::MIN_RECEIVE_WINDOW;
+use super::rules::{CELL_DATA_LEN, Rules};
 use crate::onion::Onion;
 use crate::{Fault, Misbehaviour};
 
-const FIXED_WINDOW: u32 = 1000;
 const FIXED_INCREMENT: u32 = 100;
 /// Four zeros and sixteen random bytes, so that a peer can't work out a tag without the cell.
 const UNPREDICTABLE_PADDING: usize = 20;
 
 pub(super) struct Window {
+    pub(super) rules: Rules,
     /// `None` under Tor's older scheme of fixed windows.
     congestion: Option<Congestion>,
     /// The cells that one SENDME covers.
     increment: u32,
     in_flight: u32,
+    /// The most cells in flight that we can afford from the peer, if memory limits that.
+    pub(super) our_receive_window: Option<u32>,
+    /// The same, as the peer's last SENDME gave it.
+    their_receive_window: Option<u32>,
     /// DATA cells since our last SENDME.
     received: u32,
     /// The sent cells that SENDMEs will quote, oldest first.
@@ -40,23 +47,30 @@ struct Mark {
 }
 
 impl Window {
-    pub(super) fn new(increment: Option<u8>, crosses_stock: bool) -> Self {
+    pub(super) fn new(rules: Rules) -> Self {
         Self {
-            congestion: increment.map(|_| Congestion::new(crosses_stock)),
-            increment: increment.map_or(FIXED_INCREMENT, u32::from),
+            rules,
+            congestion: rules.sendme_increment.map(|_| Congestion::new(rules.max_window)),
+            increment: rules.sendme_increment.map_or(FIXED_INCREMENT, u32::from),
             in_flight: 0,
+            our_receive_window: None,
+            their_receive_window: None,
             received: 0,
             marks: VecDeque::new(),
             is_unpredictable: false,
         }
     }
 
-    pub(super) fn is_fixed(&self) -> bool {
-        self.congestion.is_none()
+    /// The unread bytes at which a stream sends XOFF: fewer when memory is short, if the peer allows.
+    pub(super) fn xoff_at(&self) -> usize {
+        let narrowed = self.our_receive_window.filter(|_| self.rules.may_xoff_early);
+        let early = narrowed.map_or(usize::MAX, |cells| cells as usize * CELL_DATA_LEN);
+        self.rules.xoff_at.min(early)
     }
 
     pub(super) fn is_open(&self) -> bool {
-        let window = self.congestion.as_ref().map_or(FIXED_WINDOW, Congestion::window);
+        let window = self.congestion.as_ref().map_or(self.rules.max_window, Congestion::window);
+        let window = window.min(self.their_receive_window.unwrap_or(u32::MAX));
         self.in_flight < window.max(self.increment)
     }
 
@@ -93,25 +107,40 @@ impl Window {
         self.received += 1;
         if self.received == self.increment {
             self.received = 0;
-            let tag = tag.as_bytes();
-            onion.send(RelayCommand::SENDME, 0, &[&[1, 0, tag.len() as u8], tag].concat());
+            onion.send(RelayCommand::SENDME, 0, &self.sendme(tag));
         }
     }
 
     pub(super) fn receive_sendme(&mut self, data: &[u8], now: Instant) -> Result<(), Fault> {
         let mark = self.marks.pop_front().ok_or(Misbehaviour::UnearnedSendme)?;
-        // Stock tor sends the empty form until it has a consensus, which it fetches this way.
-        if !(data.is_empty() && self.is_fixed()) {
-            let mut sendme = Reader::new("SENDME", data);
-            if sendme.u8()? != 1 || !mark.tag.matches(sendme.bytes16()?) {
-                return Err(Misbehaviour::WrongSendmeTag.into());
-            }
+        let mut sendme = Reader::new("SENDME", data);
+        let version = sendme.u8().unwrap_or(0);
+        if !(self.rules.min_sendme_version..=1).contains(&version) {
+            return Err(Misbehaviour::SendmeVersion.into());
         }
+        if version == 1 && !mark.tag.matches(sendme.bytes16()?) {
+            return Err(Misbehaviour::WrongSendmeTag.into());
+        }
+        let receive_window = sendme.u16().ok().filter(|_| self.rules.is_pqntor);
+        self.their_receive_window = receive_window.map(|it| MIN_RECEIVE_WINDOW.max(it.into()));
         self.in_flight -= self.increment;
         if let Some(congestion) = &mut self.congestion {
             let (rtt, in_flight) = (now - mark.sent, mark.in_flight);
             congestion.update(&Sample { rtt, acknowledged: self.increment, in_flight }, now);
         }
         Ok(())
+    }
+
+    /// The data of the SENDME that acknowledges the cell with this tag.
+    fn sendme(&self, tag: Tag) -> Vec<u8> {
+        if !self.rules.quotes_cells {
+            return Vec::new();
+        }
+        let tag = tag.as_bytes();
+        let mut data = [&[1, 0, tag.len() as u8], tag].concat();
+        if let Some(cells) = self.our_receive_window.filter(|_| self.rules.is_pqntor) {
+            data.extend((cells as u16).to_be_bytes());
+        }
+        data
     }
 }

@@ -168,7 +168,13 @@ fn what_follows_an_upgrade_is_closed_to_a_quantum_computer() {
         let mut cells = arrived.map(|cell| Cell::parse(&cell.bytes).unwrap().0);
         let request = Create::parse(cells.next().unwrap().body).unwrap().request;
         let grant = |asked: &[u8]| {
-            Some(NegotiatedFeatures::grant(&Extensions::parse(asked).unwrap()).encode())
+            Some(
+                NegotiatedFeatures::grant(
+                    &Extensions::parse(asked).unwrap(),
+                    &Parameters::default(),
+                )
+                .encode(),
+            )
         };
         let (id, rng) = (relay.listing.ed25519_id.as_bytes(), &mut relay.rng());
         let (_, classical) =
@@ -217,7 +223,10 @@ fn a_stripped_upgrade_closes_the_circuit() {
             network.settle_with(|cell| match (cell.link, Cell::parse(&cell.bytes).unwrap().0) {
                 (1, Cell { command: Command::CREATE2, body, .. }) => {
                     let grant = |asked: &[u8]| {
-                        let granted = NegotiatedFeatures::grant(&Extensions::parse(asked).unwrap());
+                        let granted = NegotiatedFeatures::grant(
+                            &Extensions::parse(asked).unwrap(),
+                            &Parameters::default(),
+                        );
                         Some(
                             Extensions {
                                 upgrade: granted.upgrade.filter(|_| acknowledges),

@@ -10,9 +10,11 @@ use std::time::{Duration, Instant};
 
 use self::Algorithm::{Fixed, Ours, OursThroughStock};
 use self::Queueing::{InOrder, InTurn};
-use super::{Congestion, Sample};
+use super::{Congestion, MAX_WINDOW, Sample};
 use crate::epoch;
 
+/// The ceiling through stock relays, by default.
+const MAX_WINDOW_THROUGH_STOCK: u32 = 2_300;
 /// The cells that one SENDME acknowledges.
 const STEP: u32 = 31;
 /// The shared bottleneck's cells a second: about 12 Mbit/s.
@@ -166,7 +168,8 @@ struct Outcome {
 
 /// One circuit alone. `delay` gives the round trip at each time, and `rate` is in cells a second.
 fn run(seconds: f64, rate: f64, crosses_stock: bool, delay: impl Fn(f64) -> f64) -> Outcome {
-    let (mut congestion, start) = (Congestion::new(crosses_stock), epoch());
+    let ceiling = if crosses_stock { MAX_WINDOW_THROUGH_STOCK } else { MAX_WINDOW };
+    let (mut congestion, start) = (Congestion::new(ceiling), epoch());
     let (mut now, mut free_at, mut acknowledged) = (0.0, 0.0_f64, 0);
     let (mut flights, mut window) = (VecDeque::new(), 0);
     while now < seconds {
@@ -293,8 +296,8 @@ enum Window {
 impl Sender {
     fn new(flow: Flow) -> Self {
         let window = match flow.algorithm {
-            Ours => Window::Ours(Congestion::new(false)),
-            OursThroughStock => Window::Ours(Congestion::new(true)),
+            Ours => Window::Ours(Congestion::new(MAX_WINDOW)),
+            OursThroughStock => Window::Ours(Congestion::new(MAX_WINDOW_THROUGH_STOCK)),
             Algorithm::Vegas => Window::Vegas(Vegas::new()),
             Fixed => Window::Fixed,
         };
