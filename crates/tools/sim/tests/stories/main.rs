@@ -9,6 +9,7 @@ mod guards;
 mod long_runs;
 mod options;
 mod relays;
+mod streams;
 
 use std::time::Duration;
 
