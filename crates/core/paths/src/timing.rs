@@ -5,7 +5,8 @@
 //! be wrong: what is late is never given up for it, but only joined by another attempt.
 
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
 /// Enough to remember a lost packet or two, and few enough to follow a change of route.
 const REMEMBERED: usize = 8;
@@ -17,16 +18,20 @@ pub(crate) struct Timing {
 }
 
 #[derive(Default)]
-struct Recent(VecDeque<Duration>);
+struct Recent {
+    times: VecDeque<Duration>,
+    /// When the first late one ended, unless one has been in time since.
+    first_late_end: Option<Instant>,
+}
 
 impl Timing {
     /// Notes the time from a first hop's request to its answer, on a link that was open.
-    pub(crate) fn note_round_trip(&mut self, time: Duration) {
-        self.round_trips.note(time);
+    pub(crate) fn note_round_trip(&mut self, span: Range<Instant>) {
+        self.round_trips.note(span, self.quiet_time());
     }
 
-    pub(crate) fn note_build(&mut self, time: Duration) {
-        self.builds.note(time);
+    pub(crate) fn note_build(&mut self, span: Range<Instant>) {
+        self.builds.note(span, self.build_time());
     }
 
     /// How long a link may be silent while an answer is due, before its guard is probed.
@@ -55,19 +60,34 @@ impl Timing {
 }
 
 impl Recent {
-    fn note(&mut self, time: Duration) {
-        self.0.truncate(REMEMBERED - 1);
-        self.0.push_front(time);
+    /// An outage delays all that is under way, and says nothing of the path. So a late one counts
+    /// only if it began after another had ended, which shows that the path itself is slow.
+    fn note(&mut self, span: Range<Instant>, expected: Duration) {
+        let time = span.end - span.start;
+        if time > expected && span.start < *self.first_late_end.get_or_insert(span.end) {
+            return;
+        }
+        self.first_late_end = None;
+        self.times.truncate(REMEMBERED - 1);
+        self.times.push_front(time);
     }
 
     fn longest(&self) -> Option<Duration> {
-        self.0.iter().max().copied()
+        self.times.iter().max().copied()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::LazyLock;
+
     use super::*;
+
+    static START: LazyLock<Instant> = LazyLock::new(crate::fixtures::epoch);
+
+    fn span(start: u64, end: u64) -> Range<Instant> {
+        *START + Duration::from_millis(start)..*START + Duration::from_millis(end)
+    }
 
     fn in_millis(timing: &Timing) -> [u128; 4] {
         [timing.quiet_time(), timing.probe_time(), timing.build_time(), timing.answer_time()]
@@ -78,13 +98,24 @@ mod tests {
     fn one_geostationary_build_stretches_the_times_and_eight_quick_ones_shorten_them() {
         let mut timing = Timing::default();
         assert_eq!(in_millis(&timing), [1000, 5000, 10_000, 5000]);
-        timing.note_round_trip(Duration::from_millis(600));
-        timing.note_build(Duration::from_secs(4));
+        timing.note_round_trip(span(0, 600));
+        timing.note_build(span(0, 4000));
         for _ in 0..REMEMBERED {
             assert_eq!(in_millis(&timing), [1200, 3600, 12_000, 9000]);
-            timing.note_round_trip(Duration::from_millis(1));
-            timing.note_build(Duration::from_millis(5));
+            timing.note_round_trip(span(0, 1));
+            timing.note_build(span(0, 5));
         }
         assert_eq!(in_millis(&timing), [1000, 2000, 3000, 5005]);
+    }
+
+    #[test]
+    fn an_outage_stretches_nothing_but_a_path_that_stays_slow_does() {
+        let mut timing = Timing::default();
+        timing.note_build(span(0, 5));
+        timing.note_build(span(1000, 60_000));
+        timing.note_build(span(4000, 60_010));
+        assert_eq!(timing.build_time(), Duration::from_secs(3));
+        timing.note_build(span(61_000, 65_000));
+        assert_eq!(timing.build_time(), Duration::from_secs(12));
     }
 }

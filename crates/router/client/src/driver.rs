@@ -99,6 +99,7 @@ impl Driver {
         // Under the lock, so that controllers hear of changes in the order in which they were made.
         let mut closing = Vec::new();
         while let Some(action) = state.pool.next_action() {
+            log(&action);
             closing.extend(self.carry_out(&mut state, action));
         }
         if let Some(deadline) = state.pool.next_deadline()
@@ -230,6 +231,25 @@ impl Progress for Driver {
     fn closed(self: Arc<Self>, id: CircuitId, closure: Closure) {
         // The pool has forgotten a circuit that it closed itself.
         let _ = self.decide(|pool| pool.close(id, closure));
+    }
+}
+
+/// No destination is named, but the relays are, so this is only for `Log info`.
+fn log(action: &Action) {
+    match action {
+        Action::Announce(CircuitInfo { id, state, path, .. })
+            if *state != CircuitState::Extended =>
+        {
+            let names =
+                || path.iter().map(|hop| &*hop.relay.nickname).collect::<Vec<_>>().join(", ");
+            tracing::debug!("circuit {id} ({}): {state:?}", names());
+        }
+        Action::Attach { stream, circuit } => {
+            tracing::debug!("stream {stream} takes circuit {circuit}")
+        }
+        Action::Abandon { stream } => tracing::debug!("stream {stream} has waited too long"),
+        Action::Probe { guard, .. } => tracing::debug!("probing the guard {}", guard.nickname),
+        _ => {}
     }
 }
 

@@ -102,6 +102,7 @@ impl Following {
         if self.settings.keys().pq_keys.is_some_and(|pins| pins.is_empty()) {
             return Err(Error::Unpinned);
         }
+        let before = self.progress(Flavor::Microdesc);
         let mut failure = None::<Error>;
         for source in self.sources() {
             match self.update(&source, hold).await {
@@ -115,6 +116,10 @@ impl Following {
                     failure = Some(failure.unwrap_or(Error::Starting).or_weightier(error));
                 }
             }
+        }
+        // No source has the rest, so a part is better than a consensus that grows old.
+        if self.progress(Flavor::Microdesc) != before {
+            self.directory.install(&self.cache).ok();
         }
         failure.map_or(Ok(false), Err)
     }
@@ -130,8 +135,11 @@ impl Following {
             let outcome = fetch.update(flavor, hold && flavor == Flavor::Microdesc).await;
             if self.progress(flavor) != before {
                 is_new = true;
-                // If too much is missing, the next step or the next source brings it.
-                self.directory.install(&self.cache).ok();
+                // A guard that keeps descriptors back must not get to choose which relays a client
+                // knows. If too much is missing, the next step or the next source brings it.
+                if outcome.is_ok() || self.guards.is_none() || self.directory.usable().is_err() {
+                    self.directory.install(&self.cache).ok();
+                }
             }
             outcome?;
         }

@@ -77,7 +77,7 @@ impl Pool {
         let (first_hop, is_complete) =
             (circuit.info.path[0].relay.rsa_id, circuit.info.build_time().is_some());
         if let (Some(linked), 1) = (circuit.linked, circuit.info.open.len()) {
-            self.timing.note_round_trip(now - linked);
+            self.timing.note_round_trip(linked..now);
         }
         self.note_guard_answer(first_hop);
         if is_complete {
@@ -205,7 +205,7 @@ impl Pool {
         self.suspects.clear(circuit.info.path.iter().map(|hop| hop.relay.rsa_id));
         // A controller's path may have any length, and may lead to no exit.
         if !circuit.is_manual {
-            self.timing.note_build(self.now.steady - circuit.launched);
+            self.timing.note_build(circuit.launched..self.now.steady);
         }
         if circuit.is_for_users() || !circuit.is_manual {
             self.evidence.note_build();
