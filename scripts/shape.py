@@ -51,6 +51,7 @@ FLOORS = {
     ],
     "core": [
         ["voting", "onion"],
+        ["onion"],
         ["paths"],
         ["protocol"],
         ["directory"],
