@@ -51,7 +51,6 @@ FLOORS = {
     ],
     "core": [
         ["voting", "onion"],
-        ["onion"],
         ["paths"],
         ["protocol"],
         ["directory"],
