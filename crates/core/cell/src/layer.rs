@@ -62,6 +62,15 @@ impl Cipher {
         }
     }
 
+    /// How much key material it takes.
+    pub fn key_len(self) -> usize {
+        match self {
+            Self::Tor1 => 72,
+            Self::Cgo128 => 160,
+            Self::Cgo256 => Self::MAX_KEY_LEN,
+        }
+    }
+
     pub fn format(self) -> Format {
         if self == Self::Tor1 { Format::V0 } else { Format::V1 }
     }

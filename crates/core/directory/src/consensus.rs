@@ -12,7 +12,7 @@ use self::signatures::Signatures;
 pub use self::signatures::Trust;
 use crate::lifetime::STOCK_GRACE;
 use crate::reader::{self, Item, Section};
-use crate::{Certificate, Error, KeyName, Lifetime};
+use crate::{Certificate, Error, KeyName, Lifetime, SharedRandom};
 
 /// The most bytes taken in a consensus. That of the public Tor network has about a fifth of this.
 pub const MAX_CONSENSUS_LEN: usize = 16 << 20;
@@ -34,6 +34,7 @@ pub struct Consensus {
     pub(crate) lifetime: Lifetime,
     pub(crate) params: BTreeMap<String, i32>,
     pub(crate) weights: BTreeMap<String, i32>,
+    pub(crate) shared_random: SharedRandom,
     pub(crate) entries: Vec<Entry>,
     /// The keys that its RSA signatures name.
     pub(crate) signers: Vec<KeyName>,
@@ -49,6 +50,10 @@ pub struct UnverifiedConsensus {
 impl Consensus {
     pub fn lifetime(&self) -> Lifetime {
         self.lifetime
+    }
+
+    pub fn shared_random(&self) -> SharedRandom {
+        self.shared_random
     }
 }
 
@@ -85,6 +90,7 @@ impl UnverifiedConsensus {
             lifetime: lifetime(header, signatures.are_stock())?,
             params: numbers(header.optional("params")?)?,
             weights: numbers(Section(footer).optional("bandwidth-weights")?)?,
+            shared_random: SharedRandom::read(header),
             entries,
             signers: signatures.signers(),
         };

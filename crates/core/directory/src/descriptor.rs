@@ -48,6 +48,8 @@ pub struct Descriptor {
     /// The family keys that have certified it, as a microdescriptor names them.
     pub(crate) family_ids: Vec<String>,
     pub(crate) serves_directory: bool,
+    /// It offers to be an HSDir.
+    pub(crate) stores_onion_descriptors: bool,
     pub(crate) hibernating: bool,
     expires: Timestamp,
 }
@@ -124,6 +126,7 @@ impl UnverifiedDescriptor {
             family: all.words("family")?,
             family_ids: Vec::new(),
             serves_directory: dir_port != 0 || all.optional("tunnelled-dir-server")?.is_some(),
+            stores_onion_descriptors: all.all("hidden-service-dir").next().is_some(),
             hibernating: all.words("hibernating")? == ["1"],
             expires: stale.min(signing_cert.expires()).min(ntor_crosscert.cert.expires()),
         };

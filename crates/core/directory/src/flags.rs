@@ -18,16 +18,18 @@ impl Flags {
     pub const FAST: Self = Self(1 << 3);
     /// Fit to be a first hop.
     pub const GUARD: Self = Self(1 << 4);
+    /// Stores the descriptors of onion services.
+    pub const HS_DIR: Self = Self(1 << 5);
     /// To be used only as a middle hop.
-    pub const MIDDLE_ONLY: Self = Self(1 << 5);
+    pub const MIDDLE_ONLY: Self = Self(1 << 6);
     /// Reached by the authorities.
-    pub const RUNNING: Self = Self(1 << 6);
+    pub const RUNNING: Self = Self(1 << 7);
     /// Fit for long-lived circuits.
-    pub const STABLE: Self = Self(1 << 7);
+    pub const STABLE: Self = Self(1 << 8);
     /// Serves the directory.
-    pub const V2DIR: Self = Self(1 << 8);
+    pub const V2DIR: Self = Self(1 << 9);
     /// Admitted by the authorities.
-    pub const VALID: Self = Self(1 << 9);
+    pub const VALID: Self = Self(1 << 10);
 
     /// What our authority gives every relay that it lists.
     pub(crate) const LISTED: Self =
@@ -62,12 +64,13 @@ impl fmt::Display for Flags {
 }
 
 /// In the order of their bits, which is the lexical order that documents need.
-const NAMES: [&str; 10] = [
+const NAMES: [&str; 11] = [
     "Authority",
     "BadExit",
     "Exit",
     "Fast",
     "Guard",
+    "HSDir",
     "MiddleOnly",
     "Running",
     "Stable",

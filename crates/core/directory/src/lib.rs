@@ -22,6 +22,7 @@ mod protocols;
 mod query;
 mod reader;
 mod roster;
+mod shared_random;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -36,7 +37,7 @@ pub use descriptor::{
 };
 pub use error::Error;
 pub use flags::Flags;
-pub use lifetime::{CLOCK_TOLERANCE, Lifetime, check_clock};
+pub use lifetime::{CLOCK_TOLERANCE, INTERVALS_IN_A_RUN, Lifetime, check_clock};
 pub use microdescriptor::Microdescriptor;
 pub use netdir::{NetDir, Position, Relay};
 pub use policy::{ExitOptions, ExitPolicy, host_reached, is_private, parse_network};
@@ -44,3 +45,4 @@ pub use ports::PortSummary;
 pub use protocols::{Protocol, Protocols};
 pub use query::Query;
 pub use roster::{Admitted, AllowList, MAX_RELAYS, Roster, Ruling};
+pub use shared_random::SharedRandom;

@@ -11,6 +11,9 @@ pub const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_hours(1);
 /// theirs only a few hours.
 pub(crate) const STOCK_GRACE: SignedDuration = SignedDuration::from_hours(24);
 
+/// For how many intervals a shared-random value is the current one.
+pub const INTERVALS_IN_A_RUN: i64 = 24;
+
 /// The times of a consensus.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lifetime {
@@ -30,6 +33,16 @@ impl Lifetime {
         let after = |span| valid_after.checked_add(span).unwrap_or(Timestamp::MAX);
         let valid_until = after(SignedDuration::from_hours(24));
         Self { valid_after, fresh_until: after(fresh), valid_until, usable_until: valid_until }
+    }
+
+    /// The time for which it is fresh, which is also that between routine consensuses.
+    pub fn interval(&self) -> SignedDuration {
+        self.fresh_until.duration_since(self.valid_after)
+    }
+
+    /// The number of its shared-random run.
+    pub(crate) fn run(&self) -> i64 {
+        self.valid_after.as_second() / (INTERVALS_IN_A_RUN * self.interval().as_secs().max(1))
     }
 
     /// Refuses a consensus that is too old to use, or not yet valid.

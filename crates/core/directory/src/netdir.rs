@@ -7,7 +7,7 @@ use std::sync::Arc;
 use pqntor_handshake::OnionPublicKeys;
 use pqntor_identity::{Ed25519Id, PqId, RsaId};
 
-use crate::{Flags, Lifetime, PortSummary, Protocol, Protocols};
+use crate::{Flags, Lifetime, PortSummary, Protocol, Protocols, SharedRandom};
 
 /// The usable relays of one consensus.
 #[derive(Debug)]
@@ -15,6 +15,7 @@ pub struct NetDir {
     lifetime: Lifetime,
     pub(crate) params: BTreeMap<String, i32>,
     pub(crate) weights: BTreeMap<String, i32>,
+    shared_random: SharedRandom,
     relays: Vec<Arc<Relay>>,
     by_rsa_id: HashMap<RsaId, usize>,
     by_ed25519_id: HashMap<Ed25519Id, usize>,
@@ -60,6 +61,7 @@ impl NetDir {
             lifetime,
             params: BTreeMap::new(),
             weights: BTreeMap::new(),
+            shared_random: SharedRandom::default(),
             by_rsa_id: relays.iter().map(|relay| relay.rsa_id).zip(0..).collect(),
             by_ed25519_id: relays.iter().map(|relay| relay.ed25519_id).zip(0..).collect(),
             relays: relays.into_iter().map(Arc::new).collect(),
@@ -71,6 +73,16 @@ impl NetDir {
     pub fn with_param(mut self, name: &str, value: i32) -> Self {
         self.params.insert(name.into(), value);
         self
+    }
+
+    /// The same directory, with these shared-random values.
+    #[must_use]
+    pub fn with_shared_random(self, shared_random: SharedRandom) -> Self {
+        Self { shared_random, ..self }
+    }
+
+    pub fn shared_random(&self) -> SharedRandom {
+        self.shared_random
     }
 
     pub fn lifetime(&self) -> Lifetime {

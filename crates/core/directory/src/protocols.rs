@@ -21,6 +21,14 @@ impl Protocol {
     pub const CGO: Self = Self("Relay", 6);
     /// The congestion control of proposal 324.
     pub const CONGESTION_CONTROL: Self = Self("FlowCtrl", 2);
+    /// Stores and serves the descriptors of onion services.
+    pub const HS_DIR: Self = Self("HSDir", 2);
+    /// Acts as an introduction point.
+    pub const HS_INTRO: Self = Self("HSIntro", 4);
+    /// As an introduction point, limits the rate of introductions as the service asks.
+    pub const HS_INTRO_LIMITS: Self = Self("HSIntro", 5);
+    /// Acts as a rendezvous point.
+    pub const HS_REND: Self = Self("HSRend", 2);
     /// PQ-NTOR, in all three ways of carrying it.
     pub const PQ_NTOR: Self = Self("PQNtor", 1);
 }
@@ -37,6 +45,9 @@ impl Protocols {
             ("Desc", 2, 2),
             ("DirCache", 1, 1),
             ("FlowCtrl", 1, 2),
+            ("HSDir", 2, 2),
+            ("HSIntro", 4, 5),
+            ("HSRend", 2, 2),
             ("Link", 4, 5),
             ("LinkAuth", 3, 3),
             ("Microdesc", 2, 3),

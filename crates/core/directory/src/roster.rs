@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use pqntor_identity::{Ed25519Id, PqId, RsaId};
 
-use crate::{Descriptor, Error, Flags, Listing, Microdescriptor, UnverifiedDescriptor};
+use crate::{Descriptor, Error, Flags, Listing, Microdescriptor, Protocol, UnverifiedDescriptor};
 
 /// The most relays that an authority admits.
 pub const MAX_RELAYS: usize = 2_000;
@@ -205,9 +205,13 @@ impl Member {
     fn listing(&self, is_authority: bool, ruling: Ruling) -> Listing {
         let Admitted { descriptor, microdescriptor } = self.admitted.clone();
         let exits = !(microdescriptor.ports_v4.is_empty() && microdescriptor.ports_v6.is_empty());
+        let is_hsdir = descriptor.serves_directory
+            && descriptor.stores_onion_descriptors
+            && descriptor.protocols.supports(Protocol::HS_DIR);
         let earned = [
             (Flags::AUTHORITY, is_authority),
             (Flags::V2DIR, descriptor.serves_directory),
+            (Flags::HS_DIR, is_hsdir),
             (Flags::EXIT, ruling(&descriptor, Flags::EXIT).unwrap_or(exits)),
         ];
         let earned = earned.into_iter().filter_map(|(flag, is_earned)| is_earned.then_some(flag));

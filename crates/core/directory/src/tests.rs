@@ -89,6 +89,7 @@ impl Node {
             v3_identity: self.rsa.public().id(),
             signing: &self.tap,
             pq: &self.hybrid,
+            shared_random: crate::SharedRandom { previous: None, current: Some([7; 32]) },
         };
         issuer.sign(flavor, Lifetime::starting(valid_after, hours(1)), listings)
     }

@@ -6,3 +6,9 @@
 //! two circuits, and the two talk under keys that it lacks.
 //!
 //! Internal to `pqntor`: this interface may change in any release.
+
+mod calendar;
+mod ring;
+
+pub use calendar::{Calendar, Epoch, Period};
+pub use ring::Ring;

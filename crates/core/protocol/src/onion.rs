@@ -25,7 +25,11 @@ pub(crate) struct Onion {
 struct KeyedLayer {
     cipher: Box<dyn Layer>,
     format: Format,
+    binding: Zeroizing<[u8; BINDING_LEN]>,
 }
+
+/// The length of the value that ties a signed message to one hop of one circuit.
+pub(crate) const BINDING_LEN: usize = 20;
 
 impl Onion {
     pub(crate) fn new(id: u32, rng: &mut impl CryptoRng) -> Self {
@@ -34,10 +38,21 @@ impl Onion {
     }
 
     pub(crate) fn add_layer(&mut self, party: Party, cipher: Cipher, seed: &KeySeed) {
-        let mut keys = Zeroizing::new([0; Cipher::MAX_KEY_LEN]);
-        seed.fill(&mut *keys);
-        self.layers
-            .push(KeyedLayer { cipher: cipher.layer(party, &keys), format: cipher.format() });
+        let mut material = Zeroizing::new([0; Cipher::MAX_KEY_LEN + BINDING_LEN]);
+        seed.fill(&mut *material);
+        let keys = material.first_chunk().expect("the material is longer than any keys");
+        // The binding follows the keys that the cipher takes.
+        let binding = material[cipher.key_len()..].first_chunk().expect("there is room for it");
+        self.layers.push(KeyedLayer {
+            cipher: cipher.layer(party, keys),
+            format: cipher.format(),
+            binding: Zeroizing::new(*binding),
+        });
+    }
+
+    /// That of the last layer.
+    pub(crate) fn binding(&self) -> Option<[u8; BINDING_LEN]> {
+        self.layers.last().map(|layer| *layer.binding)
     }
 
     /// Gives the last layer the keys of an upgrade.

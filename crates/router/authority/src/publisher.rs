@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 use pqntor_directory::{
     Admitted, AllowList, Cache, Descriptor, Error, Flags, Flavor, Lifetime, Listing, Roster, Scope,
-    UnverifiedDescriptor, check_clock,
+    SharedRandom, UnverifiedDescriptor, check_clock,
 };
 use pqntor_dirsync::{Directory, Problem, disk};
 use pqntor_host::{Environment, JumpDetector, Store};
 use pqntor_relay::OwnDescriptor;
 use pqntor_relay::keys::Identity;
 use pqntor_transport::Connector;
+use rand::RngExt;
 use tokio::sync::{mpsc, watch};
 
 use crate::desk::{Desk, Upload};
@@ -280,9 +281,11 @@ impl Publisher {
             self.not_before = self.env.clock.instant() + SLOWED;
         }
         let (signer, listings) = (self.signer.clone(), self.listings());
-        let settings = self.settings.clone();
+        let (settings, shared_random) = (self.settings.clone(), self.shared_random(lifetime));
         let signed = move || {
-            signer.sign(&mut cache, &settings, lifetime, &listings).map(|()| (cache, listings))
+            signer
+                .sign(&mut cache, &settings, lifetime, shared_random, &listings)
+                .map(|()| (cache, listings))
         };
         let (cache, listings) = self.env.tasks.blocking(signed).await?;
         (self.cache, self.published) = (cache, Some(listings));
@@ -303,6 +306,15 @@ impl Publisher {
         )
         .await;
         Ok(self.directory.install(&self.cache)?)
+    }
+
+    /// The values go from each consensus to the next, and so survive a restart with it.
+    fn shared_random(&self, next: Lifetime) -> SharedRandom {
+        let draw = || self.env.random.rng().random();
+        match self.cache.consensus(Flavor::Microdesc) {
+            Some(last) => last.shared_random().carried(last.lifetime(), next, draw),
+            None => SharedRandom::default().completed(draw),
+        }
     }
 
     fn listings(&self) -> Vec<Listing> {

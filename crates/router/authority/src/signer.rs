@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use pqntor_directory::{
-    Cache, Error, Flavor, Issuer, Lifetime, Listing, Query, Trust, UnverifiedConsensus,
+    Cache, Error, Flavor, Issuer, Lifetime, Listing, Query, SharedRandom, Trust,
+    UnverifiedConsensus,
 };
 use pqntor_host::{Random, Store};
 use pqntor_identity::RsaId;
@@ -75,6 +76,7 @@ impl Signer {
         cache: &mut Cache,
         settings: &Settings,
         lifetime: Lifetime,
+        shared_random: SharedRandom,
         listings: &[Listing],
     ) -> Result<(), Error> {
         let own = listings.iter().find(|listing| listing.descriptor.rsa_id == self.id());
@@ -96,6 +98,7 @@ impl Signer {
             v3_identity: self.v3ident,
             signing,
             pq: &self.identity.hybrid,
+            shared_random,
         };
         for flavor in [Flavor::Microdesc, Flavor::Ns] {
             let text = issuer.sign(flavor, lifetime, listings);

@@ -36,7 +36,7 @@ impl Cache {
         let mut netdir = NetDir::new(consensus.lifetime, relays);
         netdir.params = consensus.params.clone();
         netdir.weights = consensus.weights.clone();
-        Ok(netdir)
+        Ok(netdir.with_shared_random(consensus.shared_random))
     }
 
     /// The relays that speak PQ-NTOR and whose microdescriptors have no keys for it.

@@ -8,7 +8,10 @@ use pqntor_identity::{HybridKeyPair, RsaId, RsaKeyPair};
 use super::{DocumentDigest, Entry, signatures};
 use crate::netdir::{WEIGHT_SCALE, kind};
 use crate::writer::{Writer, time};
-use crate::{Descriptor, Flags, Flavor, Lifetime, Microdescriptor, Protocol};
+use crate::{
+    Descriptor, Flags, Flavor, INTERVALS_IN_A_RUN, Lifetime, Microdescriptor, Protocol,
+    SharedRandom,
+};
 
 /// A relay as the authority lists it.
 #[derive(Clone, Debug)]
@@ -30,6 +33,7 @@ pub struct Issuer<'a> {
     pub v3_identity: RsaId,
     pub signing: &'a RsaKeyPair,
     pub pq: &'a HybridKeyPair,
+    pub shared_random: SharedRandom,
 }
 
 impl Issuer<'_> {
@@ -58,7 +62,8 @@ impl Issuer<'_> {
         out.line("voting-delay", "2 2");
         // The specification makes these optional, but a stock relay aborts without them.
         out.0.push_str("client-versions \nserver-versions \n");
-        out.line("known-flags", Flags::KNOWN).line("params", PARAMS);
+        out.line("known-flags", Flags::KNOWN).line("params", params(lifetime));
+        self.shared_random.write(out);
         let Self { nickname, v3_identity, dir_port, or_address, .. } = self;
         let (ip, or_port) = (or_address.ip(), or_address.port());
         out.line("dir-source", format!("{nickname} {v3_identity} {ip} {ip} {dir_port} {or_port}"));
@@ -102,8 +107,14 @@ impl PartialEq for Listing {
 }
 
 /// For stock tor: congestion control, authenticated SENDMEs, and nothing that our relays lack.
-const PARAMS: &str = "cc_alg=2 cfx_enabled=0 sendme_accept_min_version=1 \
-    sendme_emit_min_version=1 vanguards-enabled=0";
+/// Onion services need a period that is as long as a shared-random run.
+fn params(lifetime: Lifetime) -> String {
+    let period_minutes = INTERVALS_IN_A_RUN * lifetime.interval().as_secs() / 60;
+    format!(
+        "cc_alg=2 cfx_enabled=0 hsdir_interval={period_minutes} sendme_accept_min_version=1 \
+         sendme_emit_min_version=1 vanguards-enabled=0"
+    )
+}
 
 /// Lends guards and exits to the middle position only as far as they have over a third of all
 /// bandwidth. No weight is 0: in a small network any relay may be the only one left for a place.

@@ -89,7 +89,7 @@ impl Profile {
         out.line("bandwidth", format!("{rate} {rate} {rate}"));
         out.list("contact", self.contact.as_slice());
         out.list("family", &self.family.iter().map(|id| format!("${id}")).collect::<Vec<_>>());
-        out.line("tunnelled-dir-server", "");
+        out.line("hidden-service-dir", "").line("tunnelled-dir-server", "");
         Ok(())
     }
 

@@ -38,6 +38,12 @@ impl Endpoint {
         StreamMut::new(&mut self.streams, &mut self.onion, key)
     }
 
+    /// A secret that only the client and its last hop have: Tor's KH. A service signs it in
+    /// ESTABLISH_INTRO, so that the message is of no use on another circuit. An upgrade changes it.
+    pub fn binding(&self) -> Option<[u8; 20]> {
+        self.onion.binding()
+    }
+
     /// The bytes that its streams hold.
     pub fn buffered(&self) -> usize {
         self.streams.buffered()
