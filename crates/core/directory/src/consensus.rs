@@ -10,7 +10,7 @@ pub use self::build::{Issuer, Listing};
 pub(crate) use self::entry::{DocumentDigest, Entry};
 use self::signatures::Signatures;
 pub use self::signatures::Trust;
-use crate::lifetime::STOCK_GRACE;
+use crate::lifetime::{SERVICE_LIFE, STOCK_GRACE};
 use crate::reader::{self, Item, Section};
 use crate::{Certificate, Error, KeyName, Lifetime, SharedRandom};
 
@@ -100,7 +100,13 @@ impl UnverifiedConsensus {
     /// Checks that enough trusted authorities signed it, with keys that these certify.
     pub fn verify(self, trust: &Trust, certificates: &[&Certificate]) -> Result<Consensus, Error> {
         self.signatures.verify(&self.claims, trust, certificates)?;
-        Ok(self.claims)
+        let mut consensus = self.claims;
+        if !self.signatures.are_stock()
+            && let Some(expiry) = self.signatures.first_expiry(&consensus, trust, certificates)
+        {
+            consensus.lifetime.usable_until = consensus.lifetime.usable_until.min(expiry);
+        }
+        Ok(consensus)
     }
 
     /// The certificates that its signatures call for, of trusted authorities only.
@@ -132,8 +138,11 @@ fn lifetime(header: Section, is_stock: bool) -> Result<Lifetime, Error> {
     if valid_after >= fresh_until || fresh_until > valid_until {
         return Err(Error::Malformed("its times are not in order".into()));
     }
-    let with_grace = valid_until.checked_add(STOCK_GRACE).ok().filter(|_| is_stock);
-    let usable_until = with_grace.unwrap_or(valid_until);
+    let last_use = match is_stock {
+        true => valid_until.checked_add(STOCK_GRACE),
+        false => valid_after.checked_add(SERVICE_LIFE),
+    };
+    let usable_until = last_use.unwrap_or(valid_until).max(valid_until);
     Ok(Lifetime { valid_after, fresh_until, valid_until, usable_until })
 }
 

@@ -11,19 +11,23 @@ pub const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_hours(1);
 /// theirs only a few hours.
 pub(crate) const STOCK_GRACE: SignedDuration = SignedDuration::from_hours(24);
 
+/// For how long a consensus of our authority serves, so that nodes outlast its absence.
+pub(crate) const SERVICE_LIFE: SignedDuration = SignedDuration::from_hours(24);
+
 /// For how many intervals a shared-random value is the current one.
 pub const INTERVALS_IN_A_RUN: i64 = 24;
 
 /// The times of a consensus.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lifetime {
-    /// When it was made. Each consensus has a later one than the last.
+    /// About the start of the interval in which it was made. Each has a later one than the last.
     pub valid_after: Timestamp,
     /// When its successor is due.
     pub fresh_until: Timestamp,
     /// When it expires.
     pub valid_until: Timestamp,
-    /// When it may no longer be used: at its expiry, or a day later if stock authorities made it.
+    /// When it may no longer be used: a day after its expiry if stock authorities made it, and
+    /// otherwise at its expiry or a day after it was made, whichever is later.
     pub usable_until: Timestamp,
 }
 
@@ -31,8 +35,27 @@ impl Lifetime {
     /// The lifetime that our authority gives: a day, so that clients outlast its absence.
     pub fn starting(valid_after: Timestamp, fresh: SignedDuration) -> Self {
         let after = |span| valid_after.checked_add(span).unwrap_or(Timestamp::MAX);
-        let valid_until = after(SignedDuration::from_hours(24));
+        let valid_until = after(SERVICE_LIFE);
         Self { valid_after, fresh_until: after(fresh), valid_until, usable_until: valid_until }
+    }
+
+    /// The lifetime of the consensus that our authority makes at `now`, after one dated `last`.
+    ///
+    /// It is dated at the start of the interval if it can be. A stock onion service numbers its
+    /// descriptors by the time since the run began, and takes that start to be as late as
+    /// `valid-after` is in its interval. If that grew, the numbers would fall and be refused.
+    pub fn next(last: Option<Timestamp>, now: Timestamp, interval: SignedDuration) -> Self {
+        let start = now.as_second() - now.as_second().rem_euclid(interval.as_secs().max(1));
+        let second = last.map_or(start, |last| start.max(last.as_second() + 1));
+        Self::starting(Timestamp::from_second(second).unwrap_or(now), interval)
+    }
+
+    /// The same with an expiry after so many intervals, which makes stock clients renew it in time.
+    #[must_use]
+    pub fn expiring_after(self, intervals: u16) -> Self {
+        let span = self.interval().saturating_mul(intervals.max(1).into());
+        let expiry = self.valid_after.checked_add(span).unwrap_or(Timestamp::MAX);
+        Self { valid_until: expiry.min(self.valid_until), ..self }
     }
 
     /// The time for which it is fresh, which is also that between routine consensuses.

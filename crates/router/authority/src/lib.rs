@@ -16,4 +16,4 @@ mod signer;
 pub use desk::Desk;
 pub use keys::AuthorityKeys;
 pub use publisher::{Authority, Parts};
-pub use settings::{AllowedRelay, Settings, Vote};
+pub use settings::{AllowedRelay, Settings, Vote, interval};

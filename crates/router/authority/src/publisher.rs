@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use pqntor_directory::{
     Admitted, AllowList, Cache, Descriptor, Error, Flags, Flavor, Lifetime, Listing, Roster, Scope,
     SharedRandom, UnverifiedDescriptor, check_clock,
@@ -21,7 +21,7 @@ use crate::desk::{Desk, Upload};
 use crate::keys::AuthorityKeys;
 use crate::probe::{Outcome, Probes};
 use crate::roll_call::RollCall;
-use crate::settings::{AllowedRelay, Settings};
+use crate::settings::{AllowedRelay, Settings, interval};
 use crate::signer::Signer;
 
 /// A handle on a running authority.
@@ -94,6 +94,8 @@ struct Publisher {
     not_before: Instant,
     refusals: Problem,
     is_disk_failing: bool,
+    /// The log has said that an early expiry harms some of the listed relays.
+    has_warned_of_old_relays: bool,
 }
 
 impl Publisher {
@@ -116,6 +118,7 @@ impl Publisher {
             not_before: env.clock.instant(),
             refusals: Problem::default(),
             is_disk_failing: false,
+            has_warned_of_old_relays: false,
             env,
             settings,
             store,
@@ -273,11 +276,12 @@ impl Publisher {
         // Nodes may hold any that is not too far ahead for them, and take only a later one.
         let kept = cache.consensus(Flavor::Microdesc).map(|last| last.lifetime());
         let held = self.recent.iter().copied().chain(kept).filter(|it| !it.is_ahead_of(now));
-        let next = held.map(|held| held.valid_after.as_second() + 1).max().unwrap_or(0);
-        let valid_after = Timestamp::from_second(next.max(now.as_second())).unwrap_or(now);
-        let lifetime = Lifetime::starting(valid_after, freshness(&self.settings));
+        let last = held.map(|held| held.valid_after).max();
+        let lifetime = Lifetime::next(last, now, interval(self.settings.is_test_network));
+        let lifetime =
+            self.settings.intervals_valid.map_or(lifetime, |count| lifetime.expiring_after(count));
         lifetime.check(now)?;
-        if valid_after.duration_since(now) > MAX_LEAD {
+        if lifetime.valid_after.duration_since(now) > MAX_LEAD {
             self.not_before = self.env.clock.instant() + SLOWED;
         }
         let (signer, listings) = (self.signer.clone(), self.listings());
@@ -288,6 +292,7 @@ impl Publisher {
                 .map(|()| (cache, listings))
         };
         let (cache, listings) = self.env.tasks.blocking(signed).await?;
+        self.warn_of_old_relays(lifetime, &listings);
         (self.cache, self.published) = (cache, Some(listings));
         self.recent.truncate(RECENT - 1);
         self.recent.push_front(lifetime);
@@ -306,6 +311,25 @@ impl Publisher {
         )
         .await;
         Ok(self.directory.install(&self.cache)?)
+    }
+
+    /// Releases from before onion services stop at `valid-until`, however early that is.
+    fn warn_of_old_relays(&mut self, lifetime: Lifetime, listings: &[Listing]) {
+        let is_old =
+            |it: &&Listing| it.descriptor.pq_id.is_some() && !it.flags.contains(Flags::HS_DIR);
+        let is_early = lifetime.valid_until < lifetime.usable_until;
+        let old = listings.iter().find(is_old).filter(|_| is_early);
+        if let Some(old) = old
+            && !self.has_warned_of_old_relays
+        {
+            tracing::warn!(
+                "Under V3AuthNIntervalsValid, relays of earlier pqntor releases, such as {}, stop \
+                 once this authority has been away for {} seconds. Upgrade them, or remove the option.",
+                old.descriptor.nickname,
+                lifetime.valid_until.duration_since(lifetime.valid_after).as_secs()
+            );
+        }
+        self.has_warned_of_old_relays = old.is_some();
     }
 
     /// The values go from each consensus to the next, and so survive a restart with it.
@@ -329,11 +353,6 @@ impl Publisher {
     fn lifetime(&self) -> Option<Lifetime> {
         self.cache.consensus(Flavor::Microdesc).map(|last| last.lifetime())
     }
-}
-
-/// Stock tor takes no shorter freshness than 10 s in a test network, and 5 minutes elsewhere.
-fn freshness(settings: &Settings) -> SignedDuration {
-    SignedDuration::from_secs(if settings.is_test_network { 20 } else { 600 })
 }
 
 fn allow_list(settings: &Settings, signer: &Signer) -> Arc<AllowList> {

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
+use jiff::SignedDuration;
 use pqntor_identity::{Ed25519Id, PqId, RsaId};
 use pqntor_paths::NodeSet;
 
@@ -24,6 +25,8 @@ pub struct Settings {
     pub probe_interval: Duration,
     /// A test network gets consensuses more often.
     pub is_test_network: bool,
+    /// After how many intervals a consensus says that it expires. `None` means after a day.
+    pub intervals_valid: Option<u16>,
 }
 
 /// An identity on an authority's allow-list.
@@ -39,6 +42,12 @@ pub struct Vote {
     pub relays: Option<NodeSet>,
     /// No other relay gets it.
     pub strict: bool,
+}
+
+/// For how long a consensus is fresh. Stock tor takes no less than 10 s in a test network, and
+/// 5 minutes elsewhere.
+pub fn interval(is_test_network: bool) -> SignedDuration {
+    SignedDuration::from_secs(if is_test_network { 20 } else { 600 })
 }
 
 impl Vote {

@@ -89,7 +89,7 @@ impl Signer {
             _ => {}
         }
         let (signing, certificate) =
-            keys.signing_key(lifetime.valid_after, lifetime.valid_until)?;
+            keys.signing_key(lifetime.valid_after, lifetime.usable_until)?;
         let issuer = Issuer {
             nickname: &settings.nickname,
             contact: settings.contact.as_deref(),

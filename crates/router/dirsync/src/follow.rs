@@ -173,7 +173,11 @@ impl Following {
 
     /// Waits for the next routine fetch. Says whether a refresh was asked for instead.
     async fn until_due(&self) -> bool {
-        let (earliest, latest) = if self.scope == Scope::Mirror { (0.05, 0.3) } else { (0.4, 1.0) };
+        let (earliest, latest) = match self.scope {
+            Scope::Mirror => (0.05, 0.3),
+            Scope::Client if self.settings.fetches_early => (0.05, 0.5),
+            Scope::Client => (0.4, 1.0),
+        };
         let share = self.env.random.rng().random_range(earliest..latest);
         // A server that had nothing newer is given a quarter of a period.
         let pause = self.lifetime().map_or(MIN_PAUSE, |lifetime| period(lifetime) / 4);

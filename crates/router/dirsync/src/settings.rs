@@ -10,6 +10,8 @@ pub struct Settings {
     pub authorities: Vec<Authority>,
     /// Under [`Trust::Pq`] with no authority pinned, no consensus is acceptable.
     pub trust: Trust,
+    /// A client renews its consensus within half an interval of its going stale, from the same sources as ever.
+    pub fetches_early: bool,
 }
 
 /// A `DirAuthority` line, with the key that `PQAuthority` pins for it.

@@ -58,6 +58,23 @@ pub(super) fn trust(text: &str) -> Parsed<Trust> {
     }
 }
 
+/// Reads `V3AuthNIntervalsValid`, whose least value is tor's.
+pub(super) fn intervals_valid(
+    text: &str,
+    is_test_network: bool,
+    remarks: &mut Vec<String>,
+) -> Parsed<u16> {
+    let count: u32 = number(text)?;
+    if count < 2 {
+        return Err(format!("{text:?} is too few; give 2 or more"));
+    }
+    let in_a_day = (24 * 3600 / pqntor_authority::interval(is_test_network).as_secs()) as u16;
+    if count > in_a_day.into() {
+        remarks.push(format!("a consensus is valid for a day at most, which is {in_a_day}"));
+    }
+    Ok(count.min(in_a_day.into()) as u16)
+}
+
 /// Reads the `NAME KEY` of a `PQAuthority` line.
 pub(super) fn pin(text: &str) -> Parsed<(String, PqId)> {
     let (name, key) = text.split_once(char::is_whitespace).ok_or("expected NAME KEY")?;

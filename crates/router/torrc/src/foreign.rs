@@ -116,7 +116,7 @@ const HARMLESS: &str = "__AllDirActionsPrivate __AlwaysCongestionControl __Disab
      DoSStreamCreationEnabled DoSStreamCreationRate DownloadExtraInfo DynamicDHGroups \
      EntryStatistics ExcludeSingleHopRelays ExitPortStatistics ExtendByEd25519ID \
      ExtORPortCookieAuthFile ExtORPortCookieAuthFileGroupReadable ExtraInfoStatistics FallbackDir \
-     FallbackNetworkstatusFile FamilyKeyDirectory FastFirstHopPK FetchDirInfoEarly \
+     FallbackNetworkstatusFile FamilyKeyDirectory FastFirstHopPK \
      FetchDirInfoExtraEarly FetchHidServDescriptors FetchServerDescriptors \
      FetchUselessDescriptors FetchV2Networkstatus FirewallPorts GeoIPExcludeUnknown GeoIPFile \
      GeoIPv6File Group GuardfractionFile GuardLifetime HardwareAccel HeartbeatPeriod \
@@ -159,7 +159,7 @@ const HARMLESS: &str = "__AllDirActionsPrivate __AlwaysCongestionControl __Disab
      TransListenAddress TransProxyType TruncateLogFile TunnelDirConns UnixSocksGroupWritable \
      UpdateBridgesFromAuthority UseEntryGuardsAsDirGuards UseFilteringSSLBufferevents \
      UseGuardFraction UseMicrodescriptors UseNTorHandshake UserspaceIOCPBuffers \
-     V1AuthoritativeDirectory V2AuthoritativeDirectory V3AuthDistDelay V3AuthNIntervalsValid \
+     V1AuthoritativeDirectory V2AuthoritativeDirectory V3AuthDistDelay \
      V3AuthUseLegacyKey V3AuthVoteDelay V3AuthVotingInterval V3BandwidthsFile \
      VersioningAuthoritativeDirectory VirtualAddrNetworkIPv4 VirtualAddrNetworkIPv6 \
      VoteOnHidServDirectoriesV2 WarnPlaintextPorts WarnUnsafeSocks";

@@ -82,6 +82,7 @@ pub struct Config {
     pub authorities: Vec<Authority>,
     /// Under [`Trust::Pq`] with no authority pinned, no consensus is acceptable.
     pub trust: Trust,
+    pub fetch_dir_info_early: bool,
 
     pub is_authority: bool,
     pub allowed_relays: Vec<AllowedRelay>,
@@ -90,6 +91,7 @@ pub struct Config {
     pub vote_exit: Vote,
     pub assume_reachable: bool,
     pub probe_interval: Duration,
+    pub intervals_valid: Option<u16>,
 
     /// The whole policy: `ExitRelay`, the private ranges and the default ending are folded in.
     pub exit_policy: ExitPolicy,

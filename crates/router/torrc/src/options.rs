@@ -53,6 +53,7 @@ pub(super) const OPTIONS: &[Setting] = &[
 
     list("DirAuthority", |c, v| add(&mut c.authorities, authority::line(v, &mut c.source.remarks))),
     list("PQAuthority", |c, v| add(&mut c.source.pins, authority::pin(v))),
+    one("FetchDirInfoEarly", "0", |c, v| set(&mut c.fetch_dir_info_early, lenient_switch(v, &mut c.source.remarks))),
 
     one("AuthoritativeDirectory", "0", |c, v| set(&mut c.is_authority, switch(v))),
     one("V3AuthoritativeDirectory", "0", |c, v| set(&mut c.source.v3_authority, switch(v))),
@@ -61,6 +62,7 @@ pub(super) const OPTIONS: &[Setting] = &[
     one("AssumeReachable", "0", |c, v| set(&mut c.assume_reachable, switch(v))),
     one("PQProbeInterval", "30", |c, v| set(&mut c.probe_interval, timeout(v, 30)))
         .when(|c| c.testing_network, "10"),
+    one("V3AuthNIntervalsValid", "", |c, v| some(&mut c.intervals_valid, authority::intervals_valid(v, c.testing_network, &mut c.source.remarks))).live(),
     nodes("TestingDirAuthVoteGuard", |c, v| add_nodes(&mut c.vote_guard.relays, v)).live(),
     one("TestingDirAuthVoteGuardIsStrict", "0", |c, v| set(&mut c.vote_guard.strict, switch(v))).live(),
     nodes("TestingDirAuthVoteExit", |c, v| add_nodes(&mut c.vote_exit.relays, v)).live(),

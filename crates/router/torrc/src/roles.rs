@@ -64,11 +64,16 @@ impl Config {
             assumes_reachable: self.assume_reachable,
             probe_interval: self.probe_interval,
             is_test_network: self.testing_network,
+            intervals_valid: self.intervals_valid,
         }
     }
 
     pub fn directory_settings(&self) -> pqntor_dirsync::Settings {
-        pqntor_dirsync::Settings { authorities: self.authorities.clone(), trust: self.trust }
+        pqntor_dirsync::Settings {
+            authorities: self.authorities.clone(),
+            trust: self.trust,
+            fetches_early: self.fetch_dir_info_early,
+        }
     }
 
     pub fn key_lifetimes(&self) -> Lifetimes {

@@ -20,7 +20,9 @@ pub(crate) struct Membership {
 impl Membership {
     /// The lines with which any node joins the network.
     pub fn tor_lines(&self) -> Vec<String> {
-        vec!["TestingTorNetwork 1".into(), format!("DirAuthority {}", self.authority)]
+        let mut lines = self.network_lines();
+        lines.push(FETCH_EARLY.into());
+        lines
     }
 
     /// The further lines that a pqntor node needs.
@@ -31,7 +33,7 @@ impl Membership {
 
     /// The whole file. The `extra` lines replace those written for the same options.
     pub fn torrc(&self, node: &Node, extra: &[String]) -> String {
-        let mut lines = self.tor_lines();
+        let mut lines = self.network_lines();
         lines.extend([
             format!("DataDirectory {}", quote(&node.folder.to_string_lossy())),
             format!("ControlPort {}", node.control),
@@ -60,6 +62,10 @@ impl Membership {
         lines.iter().chain(extra).flat_map(|line| [line, "\n"]).collect()
     }
 
+    fn network_lines(&self) -> Vec<String> {
+        vec!["TestingTorNetwork 1".into(), format!("DirAuthority {}", self.authority)]
+    }
+
     fn role_lines(&self, role: Role) -> Vec<String> {
         match role {
             Role::Authority => {
@@ -81,12 +87,16 @@ impl Membership {
     }
 }
 
+/// Without it stock tor keeps our consensus for hours, and seeks onion services in the wrong period.
+const FETCH_EARLY: &str = "FetchDirInfoEarly 1";
+
 /// Keeps stock tor from probing the outside world, and from waiting.
-const STOCK: [&str; 7] = [
+const STOCK: [&str; 8] = [
     "AddressDisableIPv6 1",
     "AssumeReachable 1",
     "ConfluxEnabled 0",
     "ContactInfo none",
+    FETCH_EARLY,
     "ServerDNSDetectHijacking 0",
     "ShutdownWaitLength 0",
     "UseDefaultFallbackDirs 0",

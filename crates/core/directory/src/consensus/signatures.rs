@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use pqntor_identity::{HybridKeyPair, HybridPublicKey, PqId, RsaId, RsaKeyPair};
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
@@ -70,6 +71,17 @@ impl Signatures {
             Some((signature.name.identity, key.verify(digest, &signature.bytes).is_ok()))
         });
         majority(verdicts, trust.authorities.len(), "RSA signature", "DirAuthority")
+    }
+
+    /// When the first of the certificates behind the trusted signatures runs out.
+    pub fn first_expiry(
+        &self,
+        consensus: &Consensus,
+        trust: &Trust,
+        held: &[&Certificate],
+    ) -> Option<Timestamp> {
+        let used = self.trusted(trust).filter_map(|it| certificate(it.name, consensus, held));
+        used.map(|certificate| certificate.expires).min()
     }
 
     pub fn missing_keys(

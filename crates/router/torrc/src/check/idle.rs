@@ -37,7 +37,8 @@ const GROUPS: &[Group] = &[
         is_heeded: |c| c.is_authority,
         otherwise: "at a node that is no authority",
         options: "PQAllowRelay PQAllowAnyRelay TestingDirAuthVoteGuard TestingDirAuthVoteExit \
-                  TestingDirAuthVoteGuardIsStrict TestingDirAuthVoteExitIsStrict PQProbeInterval",
+                  TestingDirAuthVoteGuardIsStrict TestingDirAuthVoteExitIsStrict PQProbeInterval \
+                  V3AuthNIntervalsValid",
     },
     Group {
         is_heeded: |c| !c.allow_any_relay,
