@@ -12,6 +12,7 @@ mod origin;
 mod passes;
 mod signals;
 mod status;
+mod tor;
 mod up;
 
 use std::process::ExitCode;
@@ -33,6 +34,9 @@ enum Command {
     Up(up::Args),
     /// Run one node from a torrc
     Node(node::Args),
+    /// Run one node with tor's command line and defaults, as a link named `tor` does
+    // `main` hands tor's arguments over before clap sees them. This is for the help.
+    Tor,
     /// Fetch a URL through a running client
     Get(get::Args),
     /// Show a running client's circuits, hop by hop
@@ -56,6 +60,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    if let Some(arguments) = tor::arguments() {
+        return tor::run(&arguments);
+    }
     match Cli::try_parse() {
         Ok(cli) => exit::report(run(cli.command)),
         Err(error) => exit::report_usage(&error),
@@ -66,6 +73,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Up(args) => up::run(args),
         Command::Node(args) => node::run(args),
+        Command::Tor => Err(exit::bad_input(anyhow::anyhow!("put `tor` first: pqntor tor …"))),
         Command::Get(args) => get::run(args),
         Command::Status(args) => status::run(args),
         Command::Dashboard(args) => dashboard::run(args),

@@ -36,7 +36,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     if let Some(password) = args.hash_password {
-        return output::line(PasswordHash::new(password.as_bytes(), &mut Random::system().rng()));
+        return print_hash(&password);
     }
     let load = || load(&args.torrc.unwrap_or_default(), &args.options).map_err(bad_input);
     if args.verify_config {
@@ -49,6 +49,16 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let signals = Signals::catch().context("cannot catch signals")?;
     let config = load()?;
     let logs = Logs::init(&config)?;
+    run_until_stopped(config, logs, signals, || {})
+}
+
+/// Runs the node on threads of its own. `on_start` is called once its ports are open.
+pub fn run_until_stopped(
+    config: Config,
+    logs: Logs,
+    signals: Signals,
+    on_start: impl FnOnce(),
+) -> anyhow::Result<()> {
     raise_file_limit();
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     if let Some(threads) = config.threads.map(NonZeroUsize::get) {
@@ -56,11 +66,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     let runtime = runtime.enable_all().build().context("cannot start the node's threads")?;
     let outcome = runtime.block_on(async {
-        Ok(pqntor_node::run(config, logs, signals, signals::stop_request()?).await?)
+        Ok(pqntor_node::run(config, logs, signals, signals::stop_request()?, on_start).await?)
     });
     // A name lookup that hangs must not hold up the exit. Files are only ever replaced whole.
     runtime.shutdown_background();
     outcome
+}
+
+pub fn print_hash(password: &str) -> anyhow::Result<()> {
+    output::line(PasswordHash::new(password.as_bytes(), &mut Random::system().rng()))
 }
 
 /// Each stream and link takes a descriptor, and the usual soft limit is only 1,024.

@@ -160,4 +160,4 @@ def test_the_torrcs_of_berger_et_al(listing, tmp_path):
     torrc.write_text(joined.replace("ClientOnlv", "ClientOnly"))
     done = command("node", "-f", torrc, "--verify-config", text=True)
     assert (done.returncode, done.stdout) == (0, "Configuration was valid\n")
-    assert "RunAsDaemon is a tor option that pqntor lacks" in done.stderr
+    assert "RunAsDaemon has no effect under `pqntor node`" in done.stderr

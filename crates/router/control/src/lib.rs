@@ -30,4 +30,4 @@ pub use run_files::remove_stale_files;
 pub use signal::Signal;
 
 /// Controllers choose their commands by tor's version, so this names the one that we follow.
-const VERSION: &str = concat!("0.4.9.11 (pqntor-", env!("CARGO_PKG_VERSION"), ")");
+pub const VERSION: &str = concat!("0.4.9.11 (pqntor-", env!("CARGO_PKG_VERSION"), ")");

@@ -9,6 +9,8 @@ use pqntor_directory::Lifetime;
 pub enum Error {
     #[error("no consensus has arrived yet")]
     Starting,
+    #[error("no authority is built in; add the DirAuthority lines of your network")]
+    NoNetwork,
     #[error(
         "no authority's post-quantum key is pinned; add a PQAuthority line, or accept the RSA \
          signatures of stock authorities with PQTrust classical"

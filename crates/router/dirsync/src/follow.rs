@@ -19,6 +19,7 @@ use crate::error::Error;
 use crate::fetch::Fetch;
 use crate::settings::Settings;
 use crate::source::Source;
+use crate::tors_files;
 
 /// The least time between two requests that brought nothing, however often a refresh is asked for.
 const MIN_PAUSE: Duration = Duration::from_secs(1);
@@ -42,6 +43,9 @@ pub trait GuardSource: Send + Sync {
 impl Follower {
     /// Starts from what `store` holds, and from then on fetches and stores each consensus.
     pub fn start(self, store: Store) {
+        if self.settings.authorities.is_empty() {
+            return self.directory.fetch_problem().note(Error::NoNetwork);
+        }
         let env = self.directory.env().clone();
         env.tasks.clone().spawn(async move {
             let scope = if self.guards.is_some() { Scope::Client } else { Scope::Mirror };
@@ -49,6 +53,14 @@ impl Follower {
                 disk::load(&env.tasks, &store, Cache::new(self.settings.keys(), scope)).await;
             // What is missing from a stored directory is fetched next.
             self.directory.install(&cache).ok();
+            if self.settings.writes_tors_files {
+                let documents = self.directory.documents();
+                env.tasks.spawn(tors_files::keep_written(
+                    env.tasks.clone(),
+                    store.clone(),
+                    documents,
+                ));
+            }
             env.tasks.spawn(disk::keep_saved(env.tasks.clone(), store, self.directory.documents()));
             let Self { directory, settings, network, links, guards } = self;
             Following { env, directory, settings, network, links, guards, scope, cache }

@@ -16,6 +16,7 @@ mod http;
 mod server;
 mod settings;
 mod source;
+mod tors_files;
 
 pub use absence::{ABSENCES_PATH, Absence};
 pub use backoff::Backoff;

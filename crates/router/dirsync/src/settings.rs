@@ -12,6 +12,8 @@ pub struct Settings {
     pub trust: Trust,
     /// A client renews its consensus within half an interval of its going stale, from the same sources as ever.
     pub fetches_early: bool,
+    /// Whether the documents are also copied into the files in which tor keeps them.
+    pub writes_tors_files: bool,
 }
 
 /// A `DirAuthority` line, with the key that `PQAuthority` pins for it.

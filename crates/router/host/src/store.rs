@@ -110,6 +110,12 @@ impl Store {
         }
     }
 
+    /// Writes a file that has no format line, for another program to read.
+    pub fn write_foreign(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+        let written = self.0.replace(name, bytes, OldContents::Dropped);
+        written.map_err(Error::io("write", &self.path().join(name)))
+    }
+
     pub fn damaged(&self, name: &str, cause: impl ToString) -> Error {
         Error::Damaged { path: self.path().join(name), cause: cause.to_string() }
     }

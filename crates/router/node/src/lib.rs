@@ -5,13 +5,16 @@
 //!
 //! Internal to `pqntor`: this interface may change in any release.
 
+pub mod daemon;
 pub mod log;
 mod metrics;
 mod node;
 mod ports;
 mod process;
 mod signals;
+pub mod tors_files;
 
 pub use node::{Node, StartError, Surroundings};
+pub use pqntor_control::VERSION;
 pub use process::run;
 pub use signals::Signals;

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use pqntor_control::LogControl;
 use pqntor_host::{Clock, store};
 use pqntor_torrc::Config;
-use pqntor_torrc::log::{SEVERITIES, Sink, Target};
+use pqntor_torrc::log::{Sink, Target, severity};
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::fmt::FormatFields;
@@ -93,7 +93,7 @@ impl<S: Subscriber> Layer<S> for Logs {
         let level = *event.metadata().level();
         let mut message = String::new();
         let _ = DefaultFields::new().format_fields(Writer::new(&mut message), event);
-        let line = format_line(Clock::system().now(), level, &message);
+        let line = line(level, &message);
         for log in &mut *self.0.lock() {
             if (log.sink.gravest..=log.mildest).contains(&level) {
                 // A full disk or a closed pipe must not stop the node.
@@ -119,9 +119,14 @@ impl Log {
     }
 }
 
+/// A line as a log would have it now, for what is said before the logs are open.
+pub fn line(level: Level, message: &str) -> String {
+    format_line(Clock::system().now(), level, message)
+}
+
 /// One line, whatever a peer has put into the message.
 fn format_line(time: jiff::Timestamp, level: Level, message: &str) -> String {
-    let severity = SEVERITIES.iter().find(|entry| entry.1 == level).map_or("", |entry| entry.0);
+    let severity = severity(level);
     let message = message.replace(char::is_control, " ");
     format!("{} [{severity}] {message}\n", time.strftime("%b %d %H:%M:%S%.3f"))
 }

@@ -67,7 +67,7 @@ impl Surroundings {
                 config.tcp_congestion_control.clone(),
                 config.stall_timeout,
             )?),
-            resolver: Arc::new(SystemResolver::new(env.tasks.clone())),
+            resolver: Arc::new(SystemResolver::new(&config.resolv_conf, env.tasks.clone())),
             store: Store::open(&config.data_directory)?,
             env,
         })

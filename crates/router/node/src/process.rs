@@ -8,13 +8,17 @@ use pqntor_torrc::Config;
 use crate::log::Logs;
 use crate::node::{Node, StartError, Surroundings};
 use crate::signals::Signals;
+use crate::tors_files;
 
 /// Runs a node until `stop` comes, or a controller or its owner's death ends it.
+///
+/// `on_start` is called once its ports are open and its files are written.
 pub async fn run(
     config: Config,
     logs: Logs,
     mut signals: Signals,
     stop: impl Future<Output = ()>,
+    on_start: impl FnOnce(),
 ) -> Result<(), StartError> {
     std::thread::spawn(pqntor_handshake::warm_up);
     keep_heap();
@@ -25,6 +29,8 @@ pub async fn run(
     let changed_logs = logs.clone();
     node.handles().config.prepare_changes_by(move |config| changed_logs.configure(config));
     let control = ControlPort::open(node.handles().clone(), &*around.network, logs)?;
+    let _pid_file = tors_files::write(node.handles(), &around.store)?;
+    on_start();
 
     let (mut stop, mut stop_request) = (pin!(stop), pin!(control.stop_request()));
     loop {

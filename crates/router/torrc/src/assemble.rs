@@ -6,11 +6,9 @@ use pqntor_paths::NodeSet;
 
 use crate::error::{Complaint, Error, Report};
 use crate::options::{self, Kind, Known, OPTIONS, Setting};
+use crate::origin::{MARKS, Origin, Torrc, replace};
 use crate::syntax::{self, Line};
-use crate::{Config, Origin, check};
-
-/// Before an option's name, `+` adds to its earlier lines and `/` removes them.
-const MARKS: [char; 2] = ['+', '/'];
+use crate::{Config, check};
 
 impl Config {
     /// Reads a torrc file, and those that it includes.
@@ -20,9 +18,8 @@ impl Config {
 
     /// Reads a torrc file, but takes these options' values from the command line.
     pub fn load_with(file: &Path, arguments: Vec<(String, String)>) -> Result<Self, Error> {
-        let mut report = Report::default();
-        let lines = replace(syntax::read(file, &mut report), &arguments);
-        Self::assemble(Origin { file: Some(file.to_owned()), arguments }, lines, report)
+        let origin = Origin { torrc: Torrc::File(file.into()), arguments, ..Origin::default() };
+        Self::read(origin, Report::default())
     }
 
     /// Reads a torrc's text.
@@ -40,8 +37,15 @@ impl Config {
 
     /// The torrc as it is now, without what controllers have changed.
     pub(crate) fn reread(&self) -> Result<Self, Error> {
-        let file = self.file().ok_or_else(|| Error::new("there is no torrc file"))?;
-        Self::load_with(file, self.source.origin.arguments.clone())
+        if matches!(self.source.origin.torrc, Torrc::Unknown) {
+            return Err(Error::new("there is no torrc file"));
+        }
+        Self::read(self.source.origin.clone(), Report::default())
+    }
+
+    pub(crate) fn read(origin: Origin, mut report: Report) -> Result<Self, Error> {
+        let lines = origin.read(&mut report);
+        Self::assemble(origin, lines, report)
     }
 
     fn assemble(origin: Origin, lines: Vec<Line>, mut report: Report) -> Result<Self, Error> {
@@ -124,14 +128,4 @@ impl Config {
             self.source.remarks.drain(..).for_each(|remark| report.warn(complaint(remark)));
         }
     }
-}
-
-/// Puts the changes in place of the lines for the same options.
-fn replace(mut lines: Vec<Line>, changes: &[(String, String)]) -> Vec<Line> {
-    let proper = |name: &str| Known::find(name.trim_start_matches(MARKS)).map(Known::name);
-    let replacing = changes.iter().filter(|(name, _)| !name.starts_with('+'));
-    let replaced: Vec<_> = replacing.filter_map(|(name, _)| proper(name)).collect();
-    lines.retain(|line| proper(&line.name).is_none_or(|name| !replaced.contains(&name)));
-    lines.extend(changes.iter().cloned().map(|(name, value)| Line { name, value, place: None }));
-    lines
 }

@@ -46,8 +46,7 @@ const MISLEADING: &[(&str, &str)] = &[
     ),
     (
         "streams would go where you did not mean them to",
-        "FamilyId MapAddress NodeFamily RejectPlaintextPorts SafeSocks ServerDNSResolvConfFile \
-         TrackHostExits",
+        "FamilyId MapAddress NodeFamily RejectPlaintextPorts SafeSocks TrackHostExits",
     ),
     (
         "the exit would allow more than you expect; write the rules as ExitPolicy lines",
@@ -68,13 +67,13 @@ const MISLEADING: &[(&str, &str)] = &[
 
 /// Those of the options above that tor doesn't turn off at zero.
 const ZERO_IS_A_VALUE: &str = "__OwningControllerFD BandwidthBurst BandwidthRate \
-    ClientOnionAuthDir HiddenServiceDir KeyDirectory ServerDNSResolvConfFile User";
+    ClientOnionAuthDir HiddenServiceDir KeyDirectory User";
 
 /// Refused when they are turned off.
 const ALWAYS_ON: &str = "ClientUseIPv4 PublishServerDescriptor RefuseUnknownExits";
 
 /// Harmless, and not worth a warning when they are turned off, since that is how we behave.
-const ALWAYS_OFF: &str = "CircuitPadding ConfluxEnabled ConnectionPadding LearnCircuitBuildTimeout RunAsDaemon \
+const ALWAYS_OFF: &str = "CircuitPadding ConfluxEnabled ConnectionPadding LearnCircuitBuildTimeout \
      ServerDNSDetectHijacking ShutdownWaitLength UseDefaultFallbackDirs VanguardsLiteEnabled";
 
 /// Tuning, statistics, companions of refused options, and options that tor itself has retired.
@@ -133,7 +132,7 @@ const HARMLESS: &str = "__AllDirActionsPrivate __AlwaysCongestionControl __Disab
      PathBiasExtremeRate PathBiasExtremeUseRate PathBiasMultFactor PathBiasNoticeRate \
      PathBiasNoticeUseRate PathBiasScaleFactor PathBiasScaleThreshold PathBiasScaleUseThreshold \
      PathBiasUseCloseCounts PathBiasUseThreshold PathBiasWarnRate PathsNeededToBuildCircuits \
-     PidFile PortForwarding PortForwardingHelper PredictedPortsRelevanceTime \
+     PortForwarding PortForwardingHelper PredictedPortsRelevanceTime \
      PreferTunneledDirConns ProtocolWarnings PublishHidServDescriptors RecommendedClientVersions \
      RecommendedPackages RecommendedServerVersions RecommendedVersions ReconfigDropsBridgeDescs \
      ReducedCircuitPadding ReducedConnectionPadding ReevaluateExitPolicy \

@@ -9,12 +9,14 @@ mod access;
 mod assemble;
 mod authority;
 mod check;
+mod command_line;
 mod error;
 mod foreign;
 mod listener;
 mod live;
 pub mod log;
 mod options;
+mod origin;
 mod password;
 mod roles;
 mod syntax;
@@ -36,10 +38,14 @@ use pqntor_identity::{PqId, RsaId};
 use pqntor_paths::{Build, NodeSet, Requirement};
 use pqntor_transport::AddressPolicy;
 
+pub use self::command_line::{Action, CommandLine, Dump, KeyKind};
 pub use self::error::Error;
 pub use self::listener::Port;
 pub use self::live::{LiveConfig, Unchanged};
 use self::options::Known;
+pub use self::options::option_names;
+pub use self::origin::Verbosity;
+use self::origin::{Dialect, Origin};
 pub use self::password::PasswordHash;
 use self::syntax::Line;
 pub use self::syntax::{quote, unquote};
@@ -63,6 +69,9 @@ pub struct Config {
     pub safe_logging: bool,
     /// Whether SIGHUP reads the torrc again.
     pub rereads_torrc: bool,
+    /// This and `pid_file` are heeded only [in tor's place](Self::is_in_tors_place).
+    pub runs_as_daemon: bool,
+    pub pid_file: Option<PathBuf>,
 
     pub or_ports: Vec<Port>,
     pub dir_ports: Vec<Port>,
@@ -96,6 +105,8 @@ pub struct Config {
     /// The whole policy: `ExitRelay`, the private ranges and the default ending are folded in.
     pub exit_policy: ExitPolicy,
     pub ipv6_exit: bool,
+    /// The file that names an exit's name servers.
+    pub resolv_conf: PathBuf,
     pub extend_allow_private_addresses: bool,
     /// In bytes a second: the relay's weight in the choice of paths.
     pub advertised_bandwidth: u64,
@@ -141,13 +152,6 @@ struct Source {
     remarks: Vec<String>,
 }
 
-/// What is needed to read the torrc again.
-#[derive(Clone, Default)]
-struct Origin {
-    file: Option<PathBuf>,
-    arguments: Vec<(String, String)>,
-}
-
 impl Config {
     pub fn is_relay(&self) -> bool {
         !self.or_ports.is_empty()
@@ -170,7 +174,12 @@ impl Config {
     }
 
     pub fn file(&self) -> Option<&Path> {
-        self.source.origin.file.as_deref()
+        self.source.origin.file()
+    }
+
+    /// Whether the node was started as `tor`, and so has tor's defaults and writes tor's files.
+    pub fn is_in_tors_place(&self) -> bool {
+        self.source.origin.dialect != Dialect::Pqntor
     }
 
     /// The options whose values differ. A default that follows another option counts too.
@@ -180,11 +189,16 @@ impl Config {
 
     /// The options that were given, as a torrc.
     pub fn text(&self) -> String {
-        let line = |Line { name, value, .. }: &Line| {
-            let is_plain = !value.contains(|c: char| c.is_control() || "\"#\\".contains(c));
-            format!("{name} {}\n", if is_plain { value.clone() } else { quote(value) })
+        self.source.lines.iter().map(|line| syntax::write(&line.name, &line.value)).collect()
+    }
+
+    /// Every option that has a value, given or by default, as a torrc.
+    pub fn full_text(&self) -> String {
+        let options = Known::all().filter_map(|known| self.get(known.name()));
+        let lines = |(name, values): (_, Vec<_>)| {
+            values.into_iter().map(move |value| syntax::write(name, value))
         };
-        self.source.lines.iter().map(line).collect()
+        options.flat_map(lines).collect()
     }
 
     /// An option's proper name and its values, or `None` if neither tor nor we have it.
@@ -204,6 +218,12 @@ impl Config {
 
     fn lines<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Line> {
         self.source.lines.iter().filter(move |line| line.name == name)
+    }
+
+    /// Whether this is a torrc for tor, which knows nothing of post-quantum trust or paths.
+    fn is_meant_for_tor(&self) -> bool {
+        let options = ["PQAuthority", "PQTrust", "PQRequire"];
+        self.is_in_tors_place() && !options.iter().any(|option| self.is_given(option))
     }
 
     fn is_control_open(&self) -> bool {

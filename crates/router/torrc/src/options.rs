@@ -11,6 +11,7 @@ use pqntor_paths::NodeSet;
 use super::error::Place;
 use super::foreign::{self, Verdict};
 use super::listener::{Port, Service, port};
+use super::origin::{Dialect, Verbosity};
 use super::values::{
     Parsed, interval, ip_address, items, lenient_switch, nickname, number, one_line, parsed, path,
     size, switch, switch_or_auto,
@@ -21,7 +22,10 @@ use super::{Config, access, authority, log};
 #[rustfmt::skip]
 pub(super) const OPTIONS: &[Setting] = &[
     one("TestingTorNetwork", "0", |c, v| set(&mut c.testing_network, switch(v))),
-    one("DataDirectory", "~/.pqntor", |c, v| set(&mut c.data_directory, path(v))),
+    one("DataDirectory", "~/.pqntor", |c, v| set(&mut c.data_directory, path(v)))
+        .in_tors_place(|_| Some("~/.tor")),
+    one("RunAsDaemon", "0", |c, v| set(&mut c.runs_as_daemon, lenient_switch(v, &mut c.source.remarks))),
+    one("PidFile", "", |c, v| some(&mut c.pid_file, path(v))),
     one("Nickname", "Unnamed", |c, v| set(&mut c.nickname, nickname(v))),
     list("Address", |c, v| add(&mut c.addresses, ip_address(v))),
     one("ContactInfo", "", |c, v| some(&mut c.contact_info, one_line(v))).live(),
@@ -29,8 +33,8 @@ pub(super) const OPTIONS: &[Setting] = &[
     one("MaxMemInQueues", "0", |c, v| set(&mut c.max_mem_in_queues, queue_memory(v))),
     one("StallTimeout", "120", |c, v| set(&mut c.stall_timeout, stall_timeout(v))),
     one("TCPCongestionControl", "", |c, v| some(&mut c.tcp_congestion_control, one_line(v))),
-    list("Log", |c, v| add(&mut c.logs, log::sink(v, &mut c.source.remarks)))
-        .when(|_| true, "notice stderr").live(),
+    list("Log", |c, v| add(&mut c.logs, log::sink(v, c.source.origin.dialect, &mut c.source.remarks)))
+        .when(|_| true, "notice stderr").in_tors_place(tors_log).live(),
     one("SafeLogging", "1", |c, v| set(&mut c.safe_logging, safe_logging(v))).live(),
     one("__ReloadTorrcOnSIGHUP", "1", |c, v| set(&mut c.rereads_torrc, lenient_switch(v, &mut c.source.remarks))).live(),
 
@@ -69,7 +73,8 @@ pub(super) const OPTIONS: &[Setting] = &[
     one("TestingDirAuthVoteExitIsStrict", "0", |c, v| set(&mut c.vote_exit.strict, switch(v))).live(),
     // A relay builds no circuits, and whoever fetches its copy of the consensus checks it anew.
     one("PQTrust", "pq", |c, v| set(&mut c.trust, authority::trust(v)))
-        .when(|c| !c.is_client() && c.source.pins.is_empty(), "classical"),
+        .when(|c| !c.is_client() && c.source.pins.is_empty(), "classical")
+        .in_tors_place(|c| c.is_meant_for_tor().then_some("classical")),
 
     one("ExitRelay", "auto", |c, v| set(&mut c.source.exit_relay, switch_or_auto(v))),
     list("ExitPolicy", |c, v| parsed(v).map(|rules| c.source.exit_rules.append(rules))),
@@ -77,6 +82,7 @@ pub(super) const OPTIONS: &[Setting] = &[
     one("ExitPolicyRejectPrivate", "1", |c, v| set(&mut c.source.reject_private, switch(v)))
         .when(|c| c.testing_network, "0"),
     one("IPv6Exit", "0", |c, v| set(&mut c.ipv6_exit, switch(v))),
+    one("ServerDNSResolvConfFile", "/etc/resolv.conf", |c, v| set(&mut c.resolv_conf, path(v))),
     one("ExtendAllowPrivateAddresses", "0", |c, v| set(&mut c.extend_allow_private_addresses, switch(v)))
         .when(|c| c.testing_network, "1"),
     one("MaxAdvertisedBandwidth", "10 MB", |c, v| set(&mut c.advertised_bandwidth, size(v))).live(),
@@ -87,7 +93,8 @@ pub(super) const OPTIONS: &[Setting] = &[
     one("PQSuite", "hybrid", |c, v| set(&mut c.suite, parsed(&v.to_ascii_lowercase()))).live(),
     one("PQBuild", "telescoping", |c, v| set(&mut c.build, parsed(&v.to_ascii_lowercase()))).live(),
     one("PQRequire", "all", |c, v| set(&mut c.require, parsed(&v.to_ascii_lowercase())))
-        .when(|c| c.suite == Suite::Ntor, "none").live(),
+        .when(|c| c.suite == Suite::Ntor, "none")
+        .in_tors_place(|c| c.is_meant_for_tor().then_some("none")).live(),
     nodes("EntryNodes", |c, v| add_nodes(&mut c.entry_nodes, v)).live(),
     nodes("MiddleNodes", |c, v| add_nodes(&mut c.middle_nodes, v)).live(),
     nodes("ExitNodes", |c, v| add_nodes(&mut c.exit_nodes, v)).live(),
@@ -124,6 +131,7 @@ const ALIASES: [(&str, &str); 12] = [
 
 type Apply = fn(&mut Config, &str) -> Parsed<()>;
 type Condition = fn(&Config) -> bool;
+type TorsDefault = fn(&Config) -> Option<&'static str>;
 
 pub(super) struct Setting {
     pub name: &'static str,
@@ -133,6 +141,7 @@ pub(super) struct Setting {
     kind: Kind,
     default: &'static str,
     other_default: Option<(Condition, &'static str)>,
+    tors_default: TorsDefault,
 }
 
 /// What becomes of several lines for one option.
@@ -179,6 +188,11 @@ impl Known {
     }
 }
 
+/// The name of every option that a torrc may hold or that is refused with a reason.
+pub fn option_names() -> impl Iterator<Item = &'static str> {
+    Known::all().map(Known::name).chain(ALIASES.iter().map(|(alias, _)| *alias))
+}
+
 /// The complaint about an unknown option, with the nearest known name if there is a near one.
 pub(super) fn unknown(name: &str) -> String {
     let name = shortened(name);
@@ -214,6 +228,8 @@ impl Setting {
         let mut given = config.lines(self.name).peekable();
         let other = self.other_default.filter(|(condition, _)| condition(config));
         let default = other.map_or(self.default, |(_, default)| default);
+        let tors = (self.tors_default)(config).filter(|_| config.is_in_tors_place());
+        let default = tors.unwrap_or(default);
         let default = (given.peek().is_none() && !default.is_empty()).then_some((default, None));
         given.map(|line| (&*line.value, line.place.as_ref())).chain(default)
     }
@@ -226,10 +242,16 @@ impl Setting {
     const fn when(self, condition: Condition, default: &'static str) -> Self {
         Self { other_default: Some((condition, default)), ..self }
     }
+
+    /// Gives the option another default at a node that was started as `tor`, where there is one.
+    const fn in_tors_place(self, tors_default: TorsDefault) -> Self {
+        Self { tors_default, ..self }
+    }
 }
 
 const fn one(name: &'static str, default: &'static str, apply: Apply) -> Setting {
-    Setting { name, apply, live: false, kind: Kind::Single, default, other_default: None }
+    let (kind, tors_default): (_, TorsDefault) = (Kind::Single, |_| None);
+    Setting { name, apply, live: false, kind, default, other_default: None, tors_default }
 }
 
 const fn list(name: &'static str, apply: Apply) -> Setting {
@@ -258,6 +280,16 @@ fn add_nodes(field: &mut Option<NodeSet>, text: &str) -> Parsed<()> {
 
 fn listen(port: Parsed<Option<Port>>, ports: &mut Vec<Port>) -> Parsed<()> {
     port.map(|port| ports.extend(port))
+}
+
+/// A daemon has no standard output.
+fn tors_log(config: &Config) -> Option<&'static str> {
+    Some(match config.source.origin.dialect {
+        _ if config.runs_as_daemon => "",
+        Dialect::Tor(Verbosity::Nothing) => "",
+        Dialect::Tor(Verbosity::Warnings) => "warn stdout",
+        _ => "notice stdout",
+    })
 }
 
 fn threads(text: &str) -> Parsed<Option<NonZeroUsize>> {

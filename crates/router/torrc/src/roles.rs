@@ -73,6 +73,7 @@ impl Config {
             authorities: self.authorities.clone(),
             trust: self.trust,
             fetches_early: self.fetch_dir_info_early,
+            writes_tors_files: self.is_in_tors_place(),
         }
     }
 

@@ -4,7 +4,7 @@ mod include;
 
 use std::fmt::Write;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -66,6 +66,29 @@ pub(super) fn parse(text: &str, report: &mut Report) -> Vec<Line> {
     reader.lines
 }
 
+/// A line that reads back as this option with this value.
+pub(super) fn write(name: &str, value: &str) -> String {
+    let is_plain = !value.contains(|c: char| c.is_control() || "\"#\\".contains(c));
+    format!("{name} {}\n", if is_plain { value.into() } else { quote(value) })
+}
+
+/// All of `source`, unless that and the `earlier` bytes are too much for a torrc.
+pub(super) fn read_text(
+    source: io::Result<impl Read>,
+    name: &Path,
+    earlier: u64,
+) -> Result<String, String> {
+    let (mut bytes, room) = (Vec::new(), MAX_BYTES.saturating_sub(earlier));
+    source
+        .and_then(|opened| opened.take(room + 1).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot read {}: {error}", name.display()))?;
+    if bytes.len() as u64 > room {
+        return Err(format!("{} is too long for a torrc (over 16 MiB)", name.display()));
+    }
+    // Comments may be in any encoding; `split` refuses stray bytes anywhere else.
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
 struct Reader<'a> {
     report: &'a mut Report,
     lines: Vec<Line>,
@@ -82,16 +105,11 @@ impl<'a> Reader<'a> {
     }
 
     fn open(&mut self, file: &Path) -> Result<String, String> {
-        let mut bytes = Vec::new();
-        File::open(file)
-            .and_then(|opened| opened.take(MAX_BYTES + 1 - self.bytes).read_to_end(&mut bytes))
-            .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
-        self.bytes += bytes.len() as u64;
-        if self.bytes > MAX_BYTES {
-            return Err(format!("{} is too long for a torrc (over 16 MiB)", file.display()));
-        }
-        // Comments may be in any encoding; `split` refuses stray bytes anywhere else.
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        let text = read_text(File::open(file), file, self.bytes);
+        // After a file that is too long, nothing more is read.
+        let length = file.metadata().map_or(0, |metadata| metadata.len());
+        self.bytes += text.as_ref().map_or(length, |text| text.len() as u64);
+        text
     }
 
     fn scan(&mut self, text: &str, file: Option<Arc<Path>>) {

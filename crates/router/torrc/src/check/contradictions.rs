@@ -20,7 +20,7 @@ pub(super) fn refuse(config: &Config, report: &mut Report) {
 fn of_trust_and_handshakes(c: &Config) -> Vec<Finding> {
     vec![
         Finding {
-            applies: c.authorities.is_empty(),
+            applies: c.authorities.is_empty() && (c.is_authority || !c.is_in_tors_place()),
             options: &["DirAuthority"],
             message: "there is no DirAuthority line, and none is built in; copy those of your network",
         },

@@ -5,6 +5,7 @@ use pqntor_dirsync::{Authority, Trust};
 use super::finding::Finding;
 use crate::Config;
 use crate::error::Report;
+use crate::log::Target;
 use crate::syntax::Line;
 use crate::values::{is_zero, items};
 
@@ -19,15 +20,35 @@ pub(super) fn warn(config: &Config, report: &mut Report) {
 }
 
 fn risks(c: &Config) -> Vec<Finding> {
+    let has_network = !c.authorities.is_empty();
     vec![
         Finding {
-            applies: c.trust == Trust::Pq && c.source.pins.is_empty(),
+            applies: !has_network,
+            options: &[],
+            message: "there is no DirAuthority line, and none is built in, so this node has no \
+                      network and connects nowhere; copy the lines of your network",
+        },
+        Finding {
+            applies: has_network && c.is_meant_for_tor(),
+            options: &["DirAuthority"],
+            message: "as for tor, the directory is trusted by its RSA signatures, and hops at \
+                      stock relays are not post-quantum; PQAuthority and PQRequire demand more",
+        },
+        Finding {
+            applies: c.runs_as_daemon
+                && c.is_in_tors_place()
+                && !c.logs.iter().any(|log| matches!(log.target, Target::File(_))),
+            options: &["RunAsDaemon"],
+            message: "a daemon has no terminal, so nothing is logged; add Log notice file PATH",
+        },
+        Finding {
+            applies: has_network && c.trust == Trust::Pq && c.source.pins.is_empty(),
             options: &["DirAuthority"],
             message: "no consensus will be accepted until a PQAuthority line pins a post-quantum \
                       key, or PQTrust classical accepts the authorities' RSA signatures",
         },
         Finding {
-            applies: c.trust == Trust::Classical && !c.is_given("PQTrust"),
+            applies: c.trust == Trust::Classical && !c.is_given("PQTrust") && !c.is_meant_for_tor(),
             options: &["DirAuthority"],
             message: "with no PQAuthority line this relay checks only the RSA signatures of the \
                       consensus that it caches; add one, or say PQTrust classical",

@@ -17,6 +17,11 @@ struct Group {
 /// An option may be in several groups. The first whose condition fails gives the reason.
 const GROUPS: &[Group] = &[
     Group {
+        is_heeded: Config::is_in_tors_place,
+        otherwise: "under `pqntor node`; `pqntor tor` heeds it",
+        options: "RunAsDaemon PidFile",
+    },
+    Group {
         is_heeded: |c| !c.source.client_only,
         otherwise: "under ClientOnly 1",
         options: "ORPort DirPort",
@@ -26,7 +31,7 @@ const GROUPS: &[Group] = &[
         otherwise: "at a node that is no relay; a relay has an ORPort",
         options: "Nickname Address ContactInfo MyFamily MaxAdvertisedBandwidth AssumeReachable \
                   ExtendAllowPrivateAddresses TestingKeyLifetime ExitRelay ExitPolicy \
-                  ReducedExitPolicy IPv6Exit",
+                  ReducedExitPolicy IPv6Exit ServerDNSResolvConfFile",
     },
     Group {
         is_heeded: is_exit,

@@ -33,17 +33,17 @@ pub struct SystemResolver {
 }
 
 impl SystemResolver {
-    pub fn new(tasks: Tasks) -> Self {
-        Self::with_files_in(Path::new("/etc"), 53, tasks)
+    pub fn new(resolv_conf: &Path, tasks: Tasks) -> Self {
+        Self::with_files(Path::new("/etc/hosts"), resolv_conf, 53, tasks)
     }
 
-    /// By the `hosts` and `resolv.conf` in `folder`, whose servers listen on `port`.
-    pub(super) fn with_files_in(folder: &Path, port: u16, tasks: Tasks) -> Self {
+    /// The servers in `resolv_conf` listen on `port`.
+    pub(super) fn with_files(hosts: &Path, resolv_conf: &Path, port: u16, tasks: Tasks) -> Self {
         let servers = move |text: &str| NameServers::new(text, port);
         Self {
             tasks,
-            hosts: WatchedFile::new(folder.join("hosts"), parse_hosts),
-            servers: WatchedFile::new(folder.join("resolv.conf"), servers),
+            hosts: WatchedFile::new(hosts.into(), parse_hosts),
+            servers: WatchedFile::new(resolv_conf.into(), servers),
             lookups: Semaphore::new(MAX_LOOKUPS),
         }
     }

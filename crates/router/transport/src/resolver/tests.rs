@@ -48,7 +48,8 @@ impl Setup {
         tasks.spawn(serve_udp(udp, Arc::clone(&asked)));
         tasks.spawn(serve_tcp(tcp));
         let folder = tempfile::tempdir().unwrap();
-        let resolver = SystemResolver::with_files_in(folder.path(), port, tasks.clone()).into();
+        let [hosts, servers] = ["hosts", "resolv.conf"].map(|name| folder.path().join(name));
+        let resolver = SystemResolver::with_files(&hosts, &servers, port, tasks.clone()).into();
         let setup = Self { resolver, folder, port, asked, tasks, _scope: scope };
         setup.write("resolv.conf", "nameserver 127.0.0.1\noptions timeout:1 attempts:1\n");
         setup

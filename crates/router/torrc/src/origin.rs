@@ -1,0 +1,97 @@
+//! Where a node's options come from, kept so that a reload can read them again.
+//!
+//! They come in three layers: a file of defaults, the torrc, and the command line. A layer's lines
+//! for an option take the place of those below it, unless they are marked with `+`.
+
+use std::path::{Path, PathBuf};
+
+use crate::error::Report;
+use crate::options::Known;
+use crate::syntax::{self, Line};
+
+/// Before an option's name, `+` adds to its earlier lines and `/` removes them.
+pub(crate) const MARKS: [char; 2] = ['+', '/'];
+
+#[derive(Clone, Default)]
+pub(crate) struct Origin {
+    pub dialect: Dialect,
+    pub defaults: Option<PathBuf>,
+    pub torrc: Torrc,
+    pub arguments: Vec<(String, String)>,
+}
+
+/// Whose defaults hold for the options that are not given.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    #[default]
+    Pqntor,
+    /// The node was started in tor's place.
+    Tor(Verbosity),
+}
+
+/// How much a node in tor's place prints where no `Log` line says so.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verbosity {
+    /// `--quiet`
+    Nothing,
+    /// `--hush`
+    Warnings,
+    #[default]
+    Notices,
+}
+
+#[derive(Clone, Default)]
+pub(crate) enum Torrc {
+    /// There is no reading it again.
+    #[default]
+    Unknown,
+    File(PathBuf),
+    /// One that counts as empty while it is missing.
+    OptionalFile(PathBuf),
+    /// What came through a pipe, which gives it only once.
+    Text(String),
+}
+
+impl Origin {
+    pub fn file(&self) -> Option<&Path> {
+        match &self.torrc {
+            Torrc::File(file) | Torrc::OptionalFile(file) => Some(file),
+            Torrc::Unknown | Torrc::Text(_) => None,
+        }
+    }
+
+    /// The lines of all three layers that count.
+    pub fn read(&self, report: &mut Report) -> Vec<Line> {
+        let defaults = self.defaults.as_deref().map(|file| read_optional(file, report));
+        let torrc = match &self.torrc {
+            Torrc::Unknown => Vec::new(),
+            Torrc::File(file) => syntax::read(file, report),
+            Torrc::OptionalFile(file) => read_optional(file, report),
+            Torrc::Text(text) => syntax::parse(text, report),
+        };
+        replace(overlay(defaults.unwrap_or_default(), torrc), &self.arguments)
+    }
+}
+
+/// Puts the changes in place of the lines for the same options.
+pub(crate) fn replace(lines: Vec<Line>, changes: &[(String, String)]) -> Vec<Line> {
+    let upper = changes.iter().cloned().map(|(name, value)| Line { name, value, place: None });
+    overlay(lines, upper.collect())
+}
+
+fn overlay(mut lower: Vec<Line>, upper: Vec<Line>) -> Vec<Line> {
+    let proper = |line: &Line| Known::find(line.name.trim_start_matches(MARKS)).map(Known::name);
+    let replacing = upper.iter().filter(|line| !line.name.starts_with('+'));
+    let replaced: Vec<_> = replacing.filter_map(proper).collect();
+    lower.retain(|line| proper(line).is_none_or(|name| !replaced.contains(&name)));
+    lower.extend(upper);
+    lower
+}
+
+/// A file that may be there but can't be looked for is an error, not an empty file.
+fn read_optional(file: &Path, report: &mut Report) -> Vec<Line> {
+    match file.try_exists() {
+        Ok(false) => Vec::new(),
+        Ok(true) | Err(_) => syntax::read(file, report),
+    }
+}
