@@ -7,6 +7,7 @@
 
 mod clock;
 pub mod counters;
+mod folders;
 mod random;
 mod sensitive;
 pub mod store;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 pub use clock::{Clock, JumpDetector, WallClock};
 pub use counters::Counters;
+pub use folders::{Folders, Readers, SystemFolders};
 pub use random::Random;
 pub use sensitive::{Sensitive, set_scrubbing};
 pub use store::Store;

@@ -2,7 +2,7 @@
 //!
 //! Every call here blocks until the disk has answered.
 
-mod disk;
+pub(crate) mod disk;
 mod error;
 #[cfg(test)]
 mod tests;

@@ -8,7 +8,7 @@ use pqntor_circuits::{Limits, Links, Registry};
 use pqntor_client::Client;
 use pqntor_control::Handles;
 use pqntor_dirsync::{Directory, Follower, Server, Source};
-use pqntor_host::{Environment, Scope, Store, store};
+use pqntor_host::{Environment, Folders, Scope, Store, SystemFolders, store};
 use pqntor_relay::Relay;
 use pqntor_relay::keys::{Keyring, RelayKeys};
 use pqntor_torrc::{Config, LiveConfig};
@@ -33,6 +33,7 @@ pub struct Surroundings {
     pub network: Arc<dyn Network>,
     pub resolver: Arc<dyn Resolver>,
     pub store: Store,
+    pub folders: Arc<dyn Folders>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -69,6 +70,7 @@ impl Surroundings {
             )?),
             resolver: Arc::new(SystemResolver::new(&config.resolv_conf, env.tasks.clone())),
             store: Store::open(&config.data_directory)?,
+            folders: Arc::new(SystemFolders),
             env,
         })
     }
@@ -159,7 +161,7 @@ impl<'a> Groundwork<'a> {
         dir_ports: Vec<Listener>,
     ) -> Result<(Relay, Option<Authority>), StartError> {
         let (config, directory) = (self.config, self.directory.clone());
-        let Surroundings { env, network, resolver, store } = self.around.clone();
+        let Surroundings { env, network, resolver, store, .. } = self.around.clone();
         let bound =
             |listeners: &[Listener]| listeners.iter().map(Listener::address).collect::<Vec<_>>();
         let (identity, dir_port) =

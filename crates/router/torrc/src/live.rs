@@ -16,7 +16,7 @@ pub struct LiveConfig {
 }
 
 struct Hooks {
-    prepare: Prepare,
+    prepare: Vec<Prepare>,
     /// Hands new options to the roles.
     apply: Box<dyn Fn(&Config) + Send>,
 }
@@ -36,14 +36,14 @@ pub enum Unchanged {
 
 impl LiveConfig {
     pub fn new(config: Config, apply: impl Fn(&Config) + Send + 'static) -> Self {
-        let hooks = Hooks { prepare: Box::new(|_| Ok(())), apply: Box::new(apply) };
+        let hooks = Hooks { prepare: Vec::new(), apply: Box::new(apply) };
         Self { current: watch::Sender::new(config.into()), hooks: Mutex::new(hooks) }
     }
 
-    /// Sets the one step of a change that can fail, such as opening a log. It runs when the new
-    /// options have passed every check, and its failure calls the change off.
+    /// Adds a step of a change that can fail, such as opening a log. The steps run in turn when the
+    /// new options have passed every check, and a failure calls the change off.
     pub fn prepare_changes_by(&self, prepare: impl Fn(&Config) -> io::Result<()> + Send + 'static) {
-        self.hooks.lock().prepare = Box::new(prepare);
+        self.hooks.lock().prepare.push(Box::new(prepare));
     }
 
     pub fn get(&self) -> Arc<Config> {
@@ -77,7 +77,7 @@ impl LiveConfig {
         if !fixed.is_empty() {
             return Err(Unchanged::NeedsRestart(fixed));
         }
-        (hooks.prepare)(&new)?;
+        hooks.prepare.iter().try_for_each(|prepare| prepare(&new))?;
         (hooks.apply)(&new);
         let new = Arc::new(new);
         self.current.send_replace(new.clone());

@@ -12,6 +12,7 @@ mod network;
 mod resolver;
 mod tcp;
 pub mod tls;
+mod unix;
 
 pub use connector::{Connector, KeySource, Target};
 pub use listener::{AddressPolicy, BindError, Limit, Listener};

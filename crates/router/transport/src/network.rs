@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::path::Path;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -13,6 +14,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 /// Opens and accepts reliable byte streams. The caller applies time-outs.
 pub trait Network: Send + Sync {
     fn connect(&self, address: SocketAddr, usage: Usage) -> Pending<'_, io::Result<Connection>>;
+
+    /// Connects to a Unix socket on this host.
+    fn connect_unix<'a>(&'a self, path: &'a Path) -> Pending<'a, io::Result<Connection>>;
 
     /// Port 0 stands for any that is free.
     fn listen(&self, address: SocketAddr, usage: Usage) -> io::Result<Box<dyn Acceptor>>;

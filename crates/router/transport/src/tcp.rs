@@ -7,6 +7,7 @@ mod tuning;
 
 use std::io;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::time::Duration;
 
 use pqntor_host::Pending;
@@ -39,6 +40,10 @@ impl Tcp {
 impl Network for Tcp {
     fn connect(&self, address: SocketAddr, usage: Usage) -> Pending<'_, io::Result<Connection>> {
         Box::pin(async move { adopt(TcpStream::connect(address).await?, address, &self.0, usage) })
+    }
+
+    fn connect_unix<'a>(&'a self, path: &'a Path) -> Pending<'a, io::Result<Connection>> {
+        Box::pin(crate::unix::connect(path))
     }
 
     fn listen(&self, address: SocketAddr, usage: Usage) -> io::Result<Box<dyn Acceptor>> {

@@ -1,4 +1,4 @@
-//! A machine's data directory, in memory.
+//! A machine's files, in memory. Those outside the data directory go by their whole paths.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use pqntor_host::store::{Files, OldContents};
+use pqntor_host::{Folders, Readers};
+use zeroize::Zeroizing;
 
 /// It outlasts the crashes of its node.
 #[derive(Default)]
@@ -23,7 +25,7 @@ impl Disk {
 
     /// A file's text, which is empty if there is no such file.
     pub fn text(&self, name: &str) -> String {
-        String::from_utf8_lossy(&self.read(name).unwrap_or_default()).into()
+        String::from_utf8_lossy(&Files::read(self, name).unwrap_or_default()).into()
     }
 
     pub fn write(&self, name: &str, bytes: impl Into<Vec<u8>>) {
@@ -54,5 +56,35 @@ impl Files for Disk {
         }
         self.write(name, bytes);
         Ok(())
+    }
+}
+
+impl Folders for Disk {
+    fn prepare(&self, _: &Path, _: Readers) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
+        let files = self.files.lock();
+        let inside = files.keys().filter_map(|name| Path::new(name).strip_prefix(folder).ok());
+        Ok(inside.map(|name| name.to_string_lossy().into()).collect())
+    }
+
+    fn read(&self, file: &Path) -> io::Result<Option<Zeroizing<Vec<u8>>>> {
+        Ok(Files::read(self, &file.to_string_lossy()).ok().map(Zeroizing::new))
+    }
+
+    fn create(&self, file: &Path, bytes: &[u8]) -> io::Result<()> {
+        match Folders::read(self, file)? {
+            Some(_) => Err(ErrorKind::AlreadyExists.into()),
+            None => self.update(file, bytes, Readers::Owner),
+        }
+    }
+
+    fn update(&self, file: &Path, bytes: &[u8], _: Readers) -> io::Result<()> {
+        if Folders::read(self, file)?.is_some_and(|old| *old == bytes) {
+            return Ok(());
+        }
+        self.replace(&file.to_string_lossy(), bytes, OldContents::Dropped)
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -151,6 +152,11 @@ impl Network for Interface {
                 .ok_or(ErrorKind::ConnectionRefused)?;
             Ok(Box::new(near) as Connection)
         })
+    }
+
+    /// Nothing listens on one.
+    fn connect_unix<'a>(&'a self, _: &'a Path) -> Pending<'a, io::Result<Connection>> {
+        Box::pin(async { Err(ErrorKind::NotFound.into()) })
     }
 
     fn listen(&self, mut address: SocketAddr, _: Usage) -> io::Result<Box<dyn Acceptor>> {

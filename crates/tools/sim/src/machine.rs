@@ -71,6 +71,7 @@ impl Machine {
             network: self.interface.clone(),
             resolver: self.names.clone(),
             store: Store::new(self.disk.clone()),
+            folders: self.disk.clone(),
         };
         *node = Some(self.author.signing(|| Node::start(self.config.lock().clone(), around))?);
         Ok(())

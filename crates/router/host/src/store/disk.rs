@@ -74,7 +74,18 @@ impl Drop for Disk {
     }
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// Makes a file that only its owner can read, unless there is one. A crash leaves all of it or none.
+pub(crate) fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // Another process may be making the same file, and must not share the draft.
+    let draft = draft_of(&path.with_added_extension(std::process::id().to_string()));
+    // Unlike a rename, a link replaces nothing.
+    let linked = replace(&draft, bytes).and_then(|()| fs::hard_link(&draft, path));
+    let _ = fs::remove_file(&draft);
+    linked?;
+    File::open(folder_of(path))?.sync_all()
+}
+
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let draft = draft_of(path);
     // A crash may have left a draft, and a failed write leaves one on a disk that is full.
     let _ = fs::remove_file(&draft);
