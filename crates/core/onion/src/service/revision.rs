@@ -1,0 +1,67 @@
+//! Revision counters, by which a directory tells a newer descriptor from an older one.
+//!
+//! They must rise across restarts, with nothing on disk. The time would do, but a clock's error
+//! can single out a machine. So each second adds a secret amount to the counter. This is tor's own
+//! scheme, so the counter also goes on rising when a key moves between tor and pqntor.
+
+use aes::Aes256;
+use ctr::Ctr128BE;
+use ctr::cipher::{KeyIvInit, StreamCipher};
+use sha3::{Digest, Sha3_256};
+use zeroize::Zeroizing;
+
+/// Three days, where tor stops too.
+const MAX_SECONDS: u64 = 1 << 18;
+
+/// The counter of one blinded key.
+pub(super) struct Revisions {
+    amounts: Ctr128BE<Aes256>,
+    /// How many amounts are in the sum.
+    seconds: u64,
+    sum: u64,
+    last: u64,
+}
+
+impl Revisions {
+    pub(super) fn new(blinded_secret: &[u8; 64]) -> Self {
+        let hash = Sha3_256::new_with_prefix("rev-counter-generation\0").chain_update(blinded_secret);
+        Self::with_key(&Zeroizing::new(hash.finalize().into()))
+    }
+
+    /// The counter for a descriptor that is made so long after its key came into use. It is higher
+    /// than the last, even if the clock has not moved on.
+    pub(super) fn next(&mut self, seconds: u64) -> u64 {
+        let mut block = [0; 1024];
+        while let due @ 1.. = (seconds + 1).min(MAX_SECONDS).saturating_sub(self.seconds) {
+            let block = &mut block[..(2 * due as usize).min(1024)];
+            block.fill(0);
+            self.amounts.apply_keystream(block);
+            for amount in block.as_chunks().0 {
+                self.sum += u64::from(u16::from_le_bytes(*amount)) + 1;
+                self.seconds += 1;
+            }
+        }
+        self.last = self.sum.max(self.last + 1);
+        self.last
+    }
+
+    fn with_key(key: &[u8; 32]) -> Self {
+        Self { amounts: Ctr128BE::new(key.into(), &[0; 16].into()), seconds: 0, sum: 0, last: 0 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_counter_rises_with_the_time_through_restarts_and_even_without_it() {
+        let after_restart = |seconds| Revisions::new(&[7; 64]).next(seconds);
+        let mut running = Revisions::new(&[7; 64]);
+        let counters = [5, 5, 4, 6, 3000].map(|seconds| running.next(seconds));
+        assert!(counters.is_sorted_by(|a, b| a < b));
+        assert_eq!(counters[4], after_restart(3000));
+        assert!(after_restart(3001) > counters[4]);
+        assert_ne!(Revisions::new(&[8; 64]).next(3000), counters[4]);
+    }
+}
