@@ -44,5 +44,7 @@ pub use policy::{ExitOptions, ExitPolicy, host_reached, is_private, parse_networ
 pub use ports::PortSummary;
 pub use protocols::{Protocol, Protocols};
 pub use query::Query;
+pub use reader::{Item, Section, items};
 pub use roster::{Admitted, AllowList, MAX_RELAYS, Roster, Ruling};
 pub use shared_random::SharedRandom;
+pub use writer::Writer;

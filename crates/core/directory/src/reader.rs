@@ -14,7 +14,7 @@ use crate::writer::TIME_FORMAT;
 
 /// A keyword line with its object. The offsets are into the document.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Item<'a> {
+pub struct Item<'a> {
     pub keyword: &'a str,
     pub arguments: &'a str,
     pub start: usize,
@@ -24,7 +24,7 @@ pub(crate) struct Item<'a> {
 
 /// A run of items, in which a keyword is looked up.
 #[derive(Clone, Copy)]
-pub(crate) struct Section<'a>(pub &'a [Item<'a>]);
+pub struct Section<'a>(pub &'a [Item<'a>]);
 
 /// Cuts concatenated documents apart, before each line that has `keyword`.
 pub(crate) fn split<'a>(text: &'a str, keyword: &str) -> Vec<&'a str> {
@@ -38,7 +38,7 @@ pub(crate) fn split<'a>(text: &'a str, keyword: &str) -> Vec<&'a str> {
 }
 
 /// The items of a document, which must open with `first` and have at most `limit` bytes.
-pub(crate) fn items<'a>(text: &'a str, first: &str, limit: usize) -> Result<Vec<Item<'a>>, Error> {
+pub fn items<'a>(text: &'a str, first: &str, limit: usize) -> Result<Vec<Item<'a>>, Error> {
     if text.len() > limit {
         return Err(Error::Malformed(format!("a {first} document is over {limit} bytes")));
     }

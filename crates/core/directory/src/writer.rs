@@ -11,7 +11,7 @@ pub(crate) const TIME_FORMAT: &str = "%Y-%m-%d %H:%M:%S";
 
 /// A document in the making.
 #[derive(Default)]
-pub(crate) struct Writer(pub String);
+pub struct Writer(pub String);
 
 impl Writer {
     /// Adds a line. Control characters become spaces, so no argument can start an item of its own.

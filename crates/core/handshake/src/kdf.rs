@@ -2,6 +2,7 @@
 
 pub(crate) mod fast;
 pub(crate) mod ntor_v3;
+pub(crate) mod rendezvous;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use hkdf::{Hkdf, HkdfExtract};
@@ -19,6 +20,15 @@ impl KeySeed {
     /// The most key material that [`Self::fill`] gives.
     pub const MAX_LEN: usize = 4096;
 
+    /// The result of hs-ntor, Tor's handshake with an onion service, which the caller has run.
+    ///
+    /// `key_seed` is its NTOR_KEY_SEED. `transcript` matters only to an [upgrade](crate::upgrade),
+    /// and must be a hash over the service's address and both messages whole.
+    pub fn from_rendezvous(key_seed: &[u8; 32], transcript: &[u8; 32]) -> Self {
+        let (key_seed, transcript) = (Secret(*key_seed), Secret(*transcript));
+        Self(Seed::Rendezvous(rendezvous::Seed { key_seed, transcript }))
+    }
+
     /// Fills `out` with the start of the hop's key material, the same on every call.
     ///
     /// # Panics
@@ -30,6 +40,7 @@ impl KeySeed {
             Seed::NtorV3(seed) => seed.fill(out),
             Seed::Ntor(key) => key.expand(b"ntor-curve25519-sha256-1:key_expand", out),
             Seed::Fast(seed) => seed.fill(out),
+            Seed::Rendezvous(seed) => seed.fill(out),
         }
     }
 }
@@ -41,6 +52,7 @@ pub(crate) enum Seed {
     NtorV3(ntor_v3::Seed),
     Ntor(Prk),
     Fast(fast::Seed),
+    Rendezvous(rendezvous::Seed),
 }
 
 /// The length that sealing adds.

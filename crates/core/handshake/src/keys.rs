@@ -123,7 +123,7 @@ impl fmt::Debug for OnionSecretKeys {
 
 /// A validated onion key of any KEM.
 pub(crate) struct KemPublic {
-    encoded: Box<[u8]>,
+    pub(crate) encoded: Box<[u8]>,
     pub(crate) digest: [u8; 32],
     unpacked: OnceLock<Result<Box<dyn EncapsulationKey>, Error>>,
 }
@@ -135,7 +135,7 @@ pub(crate) struct KemPair {
 }
 
 impl KemPublic {
-    fn new(encoded: Box<[u8]>) -> Self {
+    pub(crate) fn new(encoded: Box<[u8]>) -> Self {
         Self { digest: Sha256::digest(&encoded).into(), encoded, unpacked: OnceLock::new() }
     }
 
@@ -170,7 +170,7 @@ struct SecretKeys {
 }
 
 /// Answers a key generation's one draw with HKDF output under a label.
-struct Derived<'a>(&'a Hkdf<Sha256>, &'a str);
+pub(crate) struct Derived<'a>(pub(crate) &'a Hkdf<Sha256>, pub(crate) &'a str);
 
 impl TryRng for Derived<'_> {
     type Error = Infallible;

@@ -56,6 +56,7 @@ mod ntor_v3;
 pub mod one_pass;
 mod pqntor;
 mod secret;
+mod service_keys;
 mod steps;
 mod suite;
 #[cfg(test)]
@@ -69,5 +70,6 @@ pub use kdf::KeySeed;
 pub use keys::{OnionPublicKeys, OnionSecretKeys};
 pub use mlkem::{MlKem, backend};
 pub use rand_core::CryptoRng;
+pub use service_keys::{ServicePublicKey, ServiceSecretKey};
 pub use steps::{ClientState, Prepared, client_create, client_finish, server_reply, warm_up};
 pub use suite::{Suite, UnknownSuite};

@@ -5,15 +5,20 @@
 //!
 //! The client may send under the new keys at once. Only the holder of the ML-KEM onion key can
 //! read that, but it is known to be forward-secret only when the confirmation has arrived.
+//!
+//! A rendezvous with an onion service is upgraded in the same way, with the service in the relay's
+//! place: see [`answer_service`] and [`Offer::confirm_as_service`].
 
 use rand_core::CryptoRng;
 use sha2::{Digest, Sha256};
 
-use crate::kdf::{Prk, Seed, ntor_v3, verify};
+use crate::kdf::{Prk, Seed, verify};
 use crate::kem_traits::DecapsulationKey;
+use crate::keys::{KemPair, KemPublic};
 use crate::pqntor::grow;
 use crate::secret::Secret;
 use crate::{Error, KeySeed, MlKem, OnionPublicKeys, OnionSecretKeys};
+use crate::{ServicePublicKey, ServiceSecretKey};
 
 /// A relay that has offered an ephemeral key. It can be made ahead of need, and serves one hop.
 pub struct Offer {
@@ -47,7 +52,29 @@ pub fn answer(
     offer: &[u8],
     rng: &mut dyn CryptoRng,
 ) -> Result<Answer, Error> {
-    let (kem, old, onion) = (size.kem(), classical(old)?, keys.kem_key(size)?);
+    encapsulate(size, classical(old)?, keys.kem_key(size)?, offer, rng)
+}
+
+/// Encapsulates to the offered key and to an onion service's key.
+///
+/// `old` comes from [`KeySeed::from_rendezvous`].
+pub fn answer_service(
+    old: &KeySeed,
+    key: &ServicePublicKey,
+    offer: &[u8],
+    rng: &mut dyn CryptoRng,
+) -> Result<Answer, Error> {
+    encapsulate(ServicePublicKey::SIZE, rendezvous(old)?, &key.0, offer, rng)
+}
+
+fn encapsulate(
+    size: MlKem,
+    old: Classical,
+    onion: &KemPublic,
+    offer: &[u8],
+    rng: &mut dyn CryptoRng,
+) -> Result<Answer, Error> {
+    let kem = size.kem();
     kem.validate(offer)?;
     let mut message = Vec::with_capacity(answer_len(size));
     message.extend_from_slice(&onion.digest);
@@ -79,14 +106,35 @@ impl Offer {
         keys: impl IntoIterator<Item = &'k OnionSecretKeys>,
         answer: &[u8],
     ) -> Result<([u8; 32], KeySeed), Error> {
-        let old = classical(old)?;
+        let size = self.size;
+        self.decapsulate(classical(old)?, keys.into_iter().map(|keys| keys.kem_pair(size)), answer)
+    }
+
+    /// [`Self::confirm`] for an onion service, whose offer has the size [`ServicePublicKey::SIZE`].
+    pub fn confirm_as_service(
+        self,
+        old: &KeySeed,
+        key: &ServiceSecretKey,
+        answer: &[u8],
+    ) -> Result<([u8; 32], KeySeed), Error> {
+        if self.size != ServicePublicKey::SIZE {
+            return Err(Error::Unsupported("an onion service offers ML-KEM-768"));
+        }
+        self.decapsulate(rendezvous(old)?, [&*key.0].into_iter(), answer)
+    }
+
+    fn decapsulate<'k>(
+        self,
+        old: Classical,
+        mut pairs: impl Iterator<Item = &'k KemPair>,
+        answer: &[u8],
+    ) -> Result<([u8; 32], KeySeed), Error> {
         if answer.len() != answer_len(self.size) {
             return Err(Error::Malformed);
         }
         let (body, tag) = answer.split_at(answer.len() - 32);
         let (key_id, ciphertexts) = body.split_at(32);
         let (cs, ce) = ciphertexts.split_at(self.size.ciphertext_len());
-        let mut pairs = keys.into_iter().map(|keys| keys.kem_pair(self.size));
         let onion =
             pairs.find(|pair| pair.public.digest == key_id).ok_or(Error::UnknownOnionKey)?;
         let (ss, se) = (onion.secret.decapsulate(cs)?, self.esk.decapsulate(ce)?);
@@ -109,27 +157,35 @@ fn answer_len(size: MlKem) -> usize {
     32 + 2 * size.ciphertext_len() + 32
 }
 
-fn classical(seed: &KeySeed) -> Result<&ntor_v3::Seed, Error> {
+/// What an upgrade takes over from the handshake before it.
+#[derive(Clone, Copy)]
+struct Classical<'a> {
+    key_seed: &'a Secret,
+    transcript: &'a Secret,
+}
+
+fn classical(seed: &KeySeed) -> Result<Classical<'_>, Error> {
     let Seed::NtorV3(seed) = &seed.0 else {
         return Err(Error::Unsupported("only an ntor-v3 hop can be upgraded"));
     };
-    Ok(seed)
+    Ok(Classical { key_seed: &seed.key_seed, transcript: &seed.transcript })
 }
 
-fn derive(
-    size: MlKem,
-    old: &ntor_v3::Seed,
-    epk: &[u8],
-    body: &[u8],
-    [ss, se]: [&Secret; 2],
-) -> Prk {
+fn rendezvous(seed: &KeySeed) -> Result<Classical<'_>, Error> {
+    let Seed::Rendezvous(seed) = &seed.0 else {
+        return Err(Error::Unsupported("a service's key upgrades only a rendezvous"));
+    };
+    Ok(Classical { key_seed: &seed.key_seed, transcript: &seed.transcript })
+}
+
+fn derive(size: MlKem, old: Classical, epk: &[u8], body: &[u8], [ss, se]: [&Secret; 2]) -> Prk {
     let transcript = Sha256::new_with_prefix(b"pqntor-1 upgrade")
         .chain_update(size.size().to_be_bytes())
-        .chain_update(&old.transcript)
+        .chain_update(old.transcript)
         .chain_update(epk)
         .chain_update(body)
         .finalize();
-    Prk::extract(&transcript, [&old.key_seed, ss, se])
+    Prk::extract(&transcript, [old.key_seed, ss, se])
 }
 
 #[cfg(test)]

@@ -14,8 +14,14 @@ pub enum CertKind {
     TlsLink = 5,
     /// The signing key certifies the key that signs AUTHENTICATE cells.
     Authentication = 6,
+    /// An onion service's blinded key certifies the key that signs its descriptor.
+    OnionSigning = 8,
+    /// That key certifies the service's authentication key at an introduction point.
+    IntroAuthentication = 9,
     /// The X25519 onion key certifies the identity key.
     NtorCross = 10,
+    /// A descriptor's signing key certifies the service's encryption key at an introduction point.
+    IntroEncryption = 11,
     /// The key of an operator's family of relays certifies one member's identity key.
     Family = 12,
 }
@@ -43,8 +49,7 @@ impl Ed25519Cert {
         expires: Timestamp,
         signer: &Ed25519KeyPair,
     ) -> Self {
-        // Tor learns the signer's key from these two kinds, and wants it in no other.
-        let named = matches!(kind, CertKind::Signing | CertKind::Family).then(|| signer.id());
+        let named = kind.names_signer().then(|| signer.id());
         let hours = encode_hours(expires);
         let mut bytes = vec![VERSION, kind as u8];
         bytes.extend(hours);
@@ -75,6 +80,11 @@ impl Ed25519Cert {
 
     pub fn expires(&self) -> Timestamp {
         self.expires
+    }
+
+    /// The key that the certificate claims to be signed by, if it names one.
+    pub fn named_signer(&self) -> Option<Ed25519Id> {
+        self.signer
     }
 
     /// Checks the kind, signature and time, and returns the certified key or digest.
@@ -151,7 +161,15 @@ impl CertKind {
             Self::Authentication => "authentication key certificate",
             Self::NtorCross => "ntor onion key cross-certificate",
             Self::Family => "family certificate",
+            Self::OnionSigning => "descriptor signing key certificate",
+            Self::IntroAuthentication => "introduction point's authentication key certificate",
+            Self::IntroEncryption => "introduction point's encryption key certificate",
         }
+    }
+
+    /// Tor demands the signer's key in some kinds, and wants it in no other.
+    fn names_signer(self) -> bool {
+        !matches!(self, Self::TlsLink | Self::Authentication | Self::NtorCross)
     }
 
     fn subject_type(self) -> u8 {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use aws_lc_rs::signature::{self, ED25519, KeyPair, UnparsedPublicKey};
+use curve25519_dalek::Scalar;
 use ed25519_dalek::VerifyingKey;
 use ed25519_dalek::hazmat::{ExpandedSecretKey, raw_sign};
 use rand::CryptoRng;
@@ -39,7 +40,19 @@ impl Ed25519KeyPair {
 
     /// Takes the scalar and the nonce key, the form in which tor keeps its keys.
     pub fn from_expanded(expanded: &[u8; 64]) -> Self {
-        let secret = ExpandedSecretKey::from_bytes(expanded);
+        Self::from_parts(expanded, ExpandedSecretKey::from_bytes(expanded))
+    }
+
+    /// Like [`Self::from_expanded`], but leaves the scalar unclamped, as a blinded key needs.
+    ///
+    /// Such a key is not for storing: [`Self::from_secret`] would clamp it.
+    pub fn from_unclamped(expanded: &[u8; 64]) -> Self {
+        let mut secret = ExpandedSecretKey::from_bytes(expanded);
+        secret.scalar = Scalar::from_bytes_mod_order(*expanded.first_chunk().expect("32 of 64"));
+        Self::from_parts(expanded, secret)
+    }
+
+    fn from_parts(expanded: &[u8; 64], secret: ExpandedSecretKey) -> Self {
         let public = VerifyingKey::from(&secret);
         let signer = Signer::Expanded(Box::new((secret, public)));
         Self { secret: Zeroizing::new(expanded.into()), signer, id: Ed25519Id(public.to_bytes()) }

@@ -7,8 +7,34 @@
 //!
 //! Internal to `pqntor`: this interface may change in any release.
 
+mod address;
+mod blinding;
 mod calendar;
+mod client_auth;
+mod commitment;
+mod contact;
+mod descriptor;
+mod hs_ntor;
+mod keys;
+mod messages;
 mod ring;
+mod symmetric;
+mod x25519;
 
+pub use address::{Address, AddressError, Host};
+pub use blinding::{BlindedKey, Subcredential};
 pub use calendar::{Calendar, Epoch, Period};
+pub use client_auth::{ClientKeyError, ClientPublicKey, ClientSecretKey};
+pub use commitment::{BadPin, Pin, PqKey};
+pub use contact::{Contact, IntroPoint, LinkSpecifiers};
+pub use descriptor::{
+    Descriptor, DescriptorError, MAX_DESCRIPTOR_LEN, MAX_INTRO_POINTS, Publication,
+    SealedDescriptor,
+};
+pub use hs_ntor::{ClientHandshake, IntroKeys, Introduction};
+pub use keys::{IdentityKey, KeyError, ServiceKeys};
+pub use messages::{
+    Cookie, EstablishIntro, IntroEstablished, IntroRequest, Introduce, IntroduceAck, MessageError,
+    RateLimit, Rendezvous1,
+};
 pub use ring::Ring;
