@@ -6,6 +6,8 @@ mod tests;
 mod tor1;
 
 use aes::{Aes128, Aes128Enc, Aes256, Aes256Enc};
+use sha1::Sha1;
+use sha3::Sha3_256;
 use subtle::ConstantTimeEq;
 
 use self::tor1::Tor1;
@@ -29,6 +31,8 @@ pub trait Layer: Send {
 pub enum Cipher {
     /// AES-128 in counter mode with a running SHA-1. It permits tagging.
     Tor1,
+    /// The same with AES-256 and SHA3-256, between an onion service and its visitor.
+    Tor1Wide,
     /// Counter Galois Onion, as stock tor has it.
     Cgo128,
     /// Counter Galois Onion with AES-256.
@@ -56,7 +60,8 @@ impl Cipher {
     /// Keys a layer with the first bytes of `keys`.
     pub fn layer(self, party: Party, keys: &[u8; Self::MAX_KEY_LEN]) -> Box<dyn Layer> {
         match self {
-            Self::Tor1 => Box::new(Tor1::new(party, keys)),
+            Self::Tor1 => Box::new(Tor1::<Aes128Enc, Sha1>::new(party, keys)),
+            Self::Tor1Wide => Box::new(Tor1::<Aes256Enc, Sha3_256>::new(party, keys)),
             Self::Cgo128 => cgo::layer::<Aes128, Aes128Enc>(party, keys),
             Self::Cgo256 => cgo::layer::<Aes256, Aes256Enc>(party, keys),
         }
@@ -72,12 +77,13 @@ impl Cipher {
     }
 
     pub fn format(self) -> Format {
-        if self == Self::Tor1 { Format::V0 } else { Format::V1 }
+        if matches!(self, Self::Tor1 | Self::Tor1Wide) { Format::V0 } else { Format::V1 }
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Tor1 => "tor1",
+            Self::Tor1Wide => "tor1-aes256",
             Self::Cgo128 => "cgo-aes128",
             Self::Cgo256 => "cgo-aes256",
         }

@@ -109,7 +109,7 @@ impl Rules {
     }
 
     /// Two relays that one operator may run must not share a path, or it sees both ends.
-    fn are_apart(&self, a: &Relay, b: &Relay) -> bool {
+    pub(crate) fn are_apart(&self, a: &Relay, b: &Relay) -> bool {
         let share_subnet = || {
             (a.addresses.iter()).any(|a| b.addresses.iter().any(|b| same_subnet(a.ip(), b.ip())))
         };
@@ -153,7 +153,7 @@ impl<'a> Candidates<'a> {
         Some(self.remove(relay))
     }
 
-    fn take_preferring(
+    pub(crate) fn take_preferring(
         &mut self,
         preferred: impl Fn(&Relay) -> bool,
         rng: &mut impl Rng,

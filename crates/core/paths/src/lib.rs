@@ -7,6 +7,7 @@
 //! Internal to `pqntor`: this interface may change in any release.
 
 mod choice;
+mod errand;
 #[cfg(test)]
 mod fixtures;
 pub mod guards;
@@ -14,11 +15,13 @@ mod node_set;
 mod pool;
 mod rules;
 mod timing;
+mod vanguards;
 
 pub use choice::Need;
+pub use errand::{Errand, LastHop, Route};
 pub use node_set::NodeSet;
 pub use pool::{
     Action, Answer, CircuitId, CircuitInfo, CircuitPurpose, CircuitState, Error, Isolation, Now,
-    OpenHop, Plan, Pool, Settings, StreamId,
+    OnionLabel, OpenHop, Plan, Pool, Protection, Settings, StreamId,
 };
 pub use rules::{Build, NoPath, Requirement, Rules};

@@ -9,6 +9,7 @@
 //! | `building` | What a build's progress or failure says of its relays |
 //! | `requests` | Which circuit a stream gets |
 //! | `answers` | What an exit's answer says, and whether the stream tries another |
+//! | `errands` | The circuits of onion services and their visitors |
 //! | `spares` | When to build ahead of need |
 //! | `upkeep` | What is late, and what is spent |
 //! | `health` | Whether a request would work now |
@@ -18,6 +19,7 @@ mod building;
 mod choosing;
 mod circuit;
 mod claims;
+mod errands;
 mod health;
 mod interface;
 mod requests;
@@ -41,7 +43,7 @@ use self::claims::Claims;
 use self::health::Evidence;
 pub use self::interface::{
     Action, Answer, CircuitId, CircuitInfo, CircuitPurpose, CircuitState, Error, Isolation, Now,
-    OpenHop, Plan, Settings, StreamId,
+    OnionLabel, OpenHop, Plan, Protection, Settings, StreamId,
 };
 use self::requests::Request;
 use self::spares::Pacing;
@@ -49,6 +51,7 @@ use self::suspects::{Accusation, Suspects};
 use crate::choice::Need;
 use crate::guards::{Guards, PRIMARY, Sample, Selection};
 use crate::timing::Timing;
+use crate::vanguards::Vanguards;
 
 /// All of one client's circuits, and the streams that use them or wait for them.
 pub struct Pool {
@@ -57,6 +60,9 @@ pub struct Pool {
     directory: Result<Arc<NetDir>, String>,
     /// By [`Selection`].
     guards: [Guards; 2],
+    vanguards: Vanguards,
+    /// Set by the latest errand.
+    stems_wanted_until: Option<Instant>,
     circuits: BTreeMap<CircuitId, Circuit>,
     claims: Claims,
     last_id: CircuitId,
@@ -91,6 +97,8 @@ impl Pool {
             settings: settings.bounded(),
             directory: Err("no consensus has arrived yet".into()),
             guards: [usual, named].map(Guards::new),
+            vanguards: Vanguards::default(),
+            stems_wanted_until: None,
             circuits: BTreeMap::new(),
             claims: Claims::default(),
             last_id: 0,
@@ -127,8 +135,8 @@ impl Pool {
         if settings == self.settings {
             return;
         }
-        if settings.rules != self.settings.rules || settings.use_guards != self.settings.use_guards
-        {
+        let hops = |settings: &Settings| (settings.use_guards, settings.use_vanguards);
+        if settings.rules != self.settings.rules || hops(&settings) != hops(&self.settings) {
             self.retire(|_| true);
         }
         self.settings = settings;
@@ -151,7 +159,8 @@ impl Pool {
             self.retire(|circuit| {
                 let exit = new.by_rsa_id(&circuit.exit().rsa_id);
                 circuit.info.path.iter().any(|hop| new.by_rsa_id(&hop.relay.rsa_id).is_none())
-                    || !exit.is_some_and(|exit| Need::AnyExit.is_met_by(exit))
+                    || !circuit.is_for_onions()
+                        && !exit.is_some_and(|exit| Need::AnyExit.is_met_by(exit))
             });
         }
         self.directory = directory;

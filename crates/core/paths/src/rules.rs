@@ -67,6 +67,10 @@ pub enum NoPath {
     Repeated(String),
     #[error("a path has 1 to {0} hops")]
     Length(usize),
+    #[error("{0} is one of the ExcludeNodes")]
+    Excluded(String),
+    #[error("the peer named a relay that is not listed, without its address or Ed25519 identity")]
+    Undescribed,
 }
 
 impl Rules {
@@ -100,20 +104,33 @@ impl Rules {
             if let Some(option) = self.forbids_stock().filter(|_| !relay.is_pqntor()) {
                 return Err(NoPath::StockHop { relay: relay.nickname.clone(), option });
             }
-            let suite = if relay.is_pqntor() { self.suite } else { Suite::Ntor };
-            let behind_stock = hops.last().is_some_and(|hop| !hop.relay.is_pqntor());
-            let carriage = match self.build {
-                Build::OnePass => Carriage::OnePass,
-                Build::Telescoping if behind_stock && suite != Suite::Ntor => Carriage::Upgrade,
-                Build::Telescoping => Carriage::Telescoping,
-            };
-            let follows_stock = hops.iter().any(|hop| !hop.relay.is_pqntor());
-            hops.push(Hop { relay: relay.clone(), suite, carriage, follows_stock });
+            hops.push(self.hop(&hops, relay, self.build));
         }
         if self.require != Requirement::None && hops.iter().all(|hop| hop.suite == Suite::Ntor) {
             return Err(NoPath::NoPqHop);
         }
         Ok(hops)
+    }
+
+    /// The handshake for an errand's last hop. `PQRequire` governs only the hops `before` it, since
+    /// others may have picked this one.
+    pub(crate) fn plan_last(&self, before: &[Hop], relay: &Arc<Relay>) -> Result<Hop, NoPath> {
+        match self.excluded.as_ref().is_some_and(|set| set.includes(relay)) {
+            true => Err(NoPath::Excluded(relay.nickname.clone())),
+            false => Ok(self.hop(before, relay, Build::Telescoping)),
+        }
+    }
+
+    fn hop(&self, before: &[Hop], relay: &Arc<Relay>, build: Build) -> Hop {
+        let suite = if relay.is_pqntor() { self.suite } else { Suite::Ntor };
+        let behind_stock = before.last().is_some_and(|hop| !hop.relay.is_pqntor());
+        let carriage = match build {
+            Build::OnePass => Carriage::OnePass,
+            Build::Telescoping if behind_stock && suite != Suite::Ntor => Carriage::Upgrade,
+            Build::Telescoping => Carriage::Telescoping,
+        };
+        let follows_stock = before.iter().any(|hop| !hop.relay.is_pqntor());
+        Hop { relay: relay.clone(), suite, carriage, follows_stock }
     }
 
     /// The option, if any, that keeps stock relays out of every position.

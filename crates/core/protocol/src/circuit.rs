@@ -9,6 +9,7 @@ mod client;
 mod closure;
 mod endpoint;
 mod fragments;
+mod meeting;
 mod relay;
 mod request;
 #[cfg(test)]
@@ -21,6 +22,7 @@ pub use self::answer::{Answer, Answerer, Handshake, Refusal};
 pub use self::client::{ClientCircuit, ClientEvent};
 pub use self::closure::Closure;
 pub use self::endpoint::Endpoint;
+pub use self::meeting::{Host, Terms, Visitor};
 pub use self::relay::{RelayCircuit, RelayEvent};
 pub use self::request::Request;
 use crate::Fault;

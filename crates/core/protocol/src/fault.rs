@@ -49,8 +49,10 @@ pub enum Misbehaviour {
     UpgradeNotAcknowledged,
     #[error("the client did not answer the upgrade")]
     UpgradeNotAnswered,
-    #[error("the relay did not confirm the upgrade")]
+    #[error("the last hop did not confirm the upgrade")]
     UpgradeNotConfirmed,
+    #[error("the service's half of the rendezvous handshake is wrong")]
+    RendezvousNotProven,
     #[error("a message in the middle of an upgrade")]
     MessageDuringUpgrade,
     #[error("a fragment out of place")]

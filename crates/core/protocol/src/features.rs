@@ -43,12 +43,16 @@ impl NegotiatedFeatures {
     };
     pub(crate) const FAST: Self = Self { key_source: KeySource::CreateFast, ..Self::LEGACY };
 
-    /// Those of a hop whose keys were agreed outside the circuit. Nothing is known of the relays
-    /// on the other side of the join, and only tor1's format has room for fixed windows.
-    pub(crate) fn of_virtual_hop(cipher: Cipher) -> Self {
-        let sendme_increment = (cipher != Cipher::Tor1).then_some(SENDME_INCREMENT);
-        Self { cipher, sendme_increment, key_source: KeySource::Elsewhere, ..Self::LEGACY }
+    /// Those between an onion service and its visitor, of which at least one is stock tor or acts
+    /// like it. Nothing is known of the relays on the other side of the rendezvous point.
+    pub(crate) const fn of_rendezvous(sendme_increment: Option<u8>) -> Self {
+        let (cipher, key_source) = (Cipher::Tor1Wide, KeySource::Elsewhere);
+        Self { cipher, sendme_increment, key_source, ..Self::LEGACY }
     }
+
+    /// Those that the two have where they upgrade.
+    pub(crate) const UPGRADED_RENDEZVOUS: Self =
+        Self { half_close: true, ..Self::of_rendezvous(Some(SENDME_INCREMENT)) };
 
     /// The client's CM: the most that the directory says the hop can do.
     pub(crate) fn ask(hop: &Hop, consensus: &Parameters) -> Extensions {

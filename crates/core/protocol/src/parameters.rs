@@ -40,6 +40,16 @@ impl Parameters {
         Self::read(|name| netdir.param(name))
     }
 
+    /// The SENDME increment that an onion service publishes, unless congestion control is off.
+    pub fn own_increment(&self) -> Option<u8> {
+        self.congestion_control.then_some(self.sendme_increment)
+    }
+
+    /// Whether a visitor takes up a service's increment. An unusual one could mark its traffic.
+    pub fn accepts_increment(&self, increment: u8) -> bool {
+        self.own_increment().is_some_and(|own| increment > 0 && own.abs_diff(increment) <= 1)
+    }
+
     /// Takes each value from `param`. One that is out of bounds counts as the nearest bound.
     pub(crate) fn read(param: impl Fn(&str) -> Option<i32>) -> Self {
         let get = |name, default: u32, bounds: RangeInclusive<u32>| {

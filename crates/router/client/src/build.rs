@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use pqntor_cell::Cipher;
 use pqntor_cell::create::DestroyReason;
-use pqntor_circuits::{Circuit, Links, Owner};
+use pqntor_circuits::{Circuit, Links, Owner, Stream};
 use pqntor_directory::Relay;
 use pqntor_handshake::Suite;
 use pqntor_host::Environment;
@@ -16,6 +16,8 @@ use pqntor_paths::{CircuitId, Plan};
 use pqntor_protocol::circuit::{ClientCircuit, ClientEvent, Closure, Request};
 use pqntor_protocol::{Carriage, Fault, Hop};
 use tokio::task::yield_now;
+
+use crate::errands::OnionEvent;
 
 pub(crate) struct Builder {
     env: Environment,
@@ -31,6 +33,8 @@ pub(crate) trait Progress: Send + Sync {
 
     /// Says whether that was the last hop.
     fn hop_added(self: Arc<Self>, id: CircuitId, cipher: Cipher) -> bool;
+
+    fn heard(&self, id: CircuitId, event: OnionEvent);
 
     fn closed(self: Arc<Self>, id: CircuitId, closure: Closure);
 }
@@ -63,18 +67,18 @@ impl Builder {
         let builder = self.clone();
         self.env.tasks.spawn(async move {
             match builder.originate(id, &plan.hops[0], patience, &progress).await {
-                Ok(circuit) if plan.hops[0].carriage == Carriage::OnePass => {
-                    let wrap = || {
-                        Request::one_pass(
-                            &plan.hops,
-                            plan.valid_after,
-                            &mut builder.env.random.for_keys(),
-                        )
-                    };
-                    let request = builder.env.counters.handshake(wrap);
-                    circuit.attempt(|machine, now| machine.extend(request?, now));
+                Ok(circuit) => {
+                    let nested = plan.hops.iter().filter(|hop| hop.carriage == Carriage::OnePass);
+                    let (nested, rest) = plan.hops.split_at(nested.count());
+                    if !nested.is_empty() {
+                        let request = builder.env.counters.handshake(|| {
+                            let rng = &mut builder.env.random.for_keys();
+                            Request::one_pass(nested, plan.valid_after, rng)
+                        });
+                        circuit.attempt(|machine, now| machine.extend(request?, now));
+                    }
+                    builder.telescope(&circuit, rest).await;
                 }
-                Ok(circuit) => builder.telescope(&circuit, &plan.hops).await,
                 Err(closure) => progress.closed(id, closure),
             }
         });
@@ -149,11 +153,19 @@ impl Builder {
 }
 
 impl Owner<ClientCircuit> for Reporter {
-    fn handle(&self, _: &Arc<Circuit<ClientCircuit>>, event: ClientEvent) {
-        // The other events answer calls that this client does not make.
-        if let ClientEvent::HopAdded(cipher) = event {
-            self.is_building.store(!self.progress.clone().hop_added(self.id, cipher), Relaxed);
-        }
+    fn handle(&self, circuit: &Arc<Circuit<ClientCircuit>>, event: ClientEvent) {
+        let event = match event {
+            ClientEvent::HopAdded(cipher) => {
+                let is_built = self.progress.clone().hop_added(self.id, cipher);
+                return self.is_building.store(!is_built, Relaxed);
+            }
+            ClientEvent::Joined => OnionEvent::Joined,
+            ClientEvent::Reply { command, data, .. } => OnionEvent::Message(command, data),
+            ClientEvent::Stream(key, purpose) => {
+                OnionEvent::Stream(Stream::new(circuit.clone(), key), purpose)
+            }
+        };
+        self.progress.heard(self.id, event);
     }
 
     fn closed(&self, closure: &Closure) {

@@ -7,12 +7,13 @@ use pqntor_circuits::Links;
 use pqntor_directory::Relay;
 use pqntor_dirsync::{Directory, GuardSource};
 use pqntor_host::{Environment, Store, store};
-use pqntor_paths::{CircuitId, CircuitInfo, CircuitPurpose, Error, StreamId};
+use pqntor_paths::{CircuitId, CircuitInfo, CircuitPurpose, Error, Route, StreamId};
 use pqntor_protocol::circuit::Closure;
 use tokio::sync::broadcast;
 
 use crate::driver::{Driver, Settings};
 use crate::events::{Event, StreamInfo};
+use crate::onion::{ErrandError, OnionCircuit};
 use crate::socks::SocksPort;
 
 /// A handle on a node's client.
@@ -79,6 +80,11 @@ impl Client {
         purpose: CircuitPurpose,
     ) -> Result<CircuitId, Error> {
         self.0.decide_afresh(|pool| pool.launch(path, purpose))
+    }
+
+    /// Builds a circuit for an onion service. Dropping the future gives it up.
+    pub async fn onion_circuit(&self, route: &Route) -> Result<OnionCircuit, ErrandError> {
+        OnionCircuit::build(&self.0, route).await
     }
 
     /// Adds hops to an open circuit that has carried no stream.

@@ -1,6 +1,7 @@
 //! Runs the circuit pool: gives it the time and the directory, and carries out its actions.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,13 +11,14 @@ use pqntor_circuits::{Circuit, Links, OneHop};
 use pqntor_directory::Relay;
 use pqntor_dirsync::Directory;
 use pqntor_host::{Environment, Store, store};
-use pqntor_paths::{Action, CircuitId, CircuitInfo, CircuitState, Now, Pool};
+use pqntor_paths::{Action, CircuitId, CircuitInfo, CircuitState, Error, Now, Pool, Route};
 use pqntor_protocol::circuit::{ClientCircuit, Closure};
 use pqntor_transport::AddressPolicy;
 use tokio::sync::{Notify, broadcast};
 use tokio::time::timeout;
 
 use crate::build::{Builder, Progress};
+use crate::errands::{self, Built, Inbox, OnionEvent, Outbox};
 use crate::events::Event;
 use crate::guard_files::GuardFiles;
 use crate::streams::{Order, Streams};
@@ -51,6 +53,8 @@ struct State {
     pool: Pool,
     /// Those of the pool's circuits that have a link.
     circuits: HashMap<CircuitId, Arc<Circuit<ClientCircuit>>>,
+    /// Those that an errand holds.
+    errands: HashMap<CircuitId, Outbox>,
     sleeps_until: Option<Instant>,
 }
 
@@ -70,7 +74,12 @@ impl Driver {
             events: broadcast::Sender::new(4096),
             settings: Mutex::new(settings.into()),
             builder: Builder::new(env.clone(), links.clone()).into(),
-            state: Mutex::new(State { pool, circuits: HashMap::new(), sleeps_until: None }),
+            state: Mutex::new(State {
+                pool,
+                circuits: HashMap::new(),
+                errands: HashMap::new(),
+                sleeps_until: None,
+            }),
             wake: Notify::new(),
             env,
             links,
@@ -93,9 +102,26 @@ impl Driver {
 
     /// Calls on the pool, and carries out what follows.
     pub(crate) fn decide<T>(self: &Arc<Self>, call: impl FnOnce(&mut Pool) -> T) -> T {
+        self.change(|state| call(&mut state.pool))
+    }
+
+    /// Starts a circuit for an errand, whose news will come to the inbox.
+    pub(crate) fn run_errand(self: &Arc<Self>, route: &Route) -> Result<(CircuitId, Inbox), Error> {
+        self.decide_afresh(|_| ());
+        self.change(|state| {
+            let (id, (outbox, inbox)) = (state.pool.run_errand(route)?, errands::channel());
+            state.errands.insert(id, outbox);
+            if let Some(info) = state.pool.circuit(id).cloned() {
+                state.report(&info);
+            }
+            Ok((id, inbox))
+        })
+    }
+
+    fn change<T>(self: &Arc<Self>, call: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
         state.pool.set_time(now(&self.env));
-        let result = call(&mut state.pool);
+        let result = call(&mut state);
         // Under the lock, so that controllers hear of changes in the order in which they were made.
         let mut closing = Vec::new();
         while let Some(action) = state.pool.next_action() {
@@ -166,7 +192,10 @@ impl Driver {
             Action::Close { circuit, closure } => {
                 return Some((state.circuits.remove(&circuit)?, closure));
             }
-            Action::Announce(info) => self.announce(info),
+            Action::Announce(info) => {
+                state.report(&info);
+                self.announce(info);
+            }
             Action::Attach { stream, circuit: id } => {
                 let circuit = state.circuits.get(&id)?.clone();
                 self.streams.order(stream, Order::Attach { id, circuit, is_abandoned: false });
@@ -209,6 +238,23 @@ impl Driver {
     }
 }
 
+impl State {
+    /// Tells the holder of an errand's circuit that it is built, or has closed.
+    fn report(&mut self, info: &CircuitInfo) {
+        let Entry::Occupied(mut outbox) = self.errands.entry(info.id) else { return };
+        match (&info.state, self.circuits.get(&info.id), info.path.last()) {
+            (CircuitState::Built, Some(circuit), Some(last)) => {
+                let (circuit, last) = (circuit.clone(), last.relay.clone());
+                outbox.get_mut().report_built(Built { circuit, last, hops: info.path.len() });
+            }
+            (CircuitState::Failed(closure) | CircuitState::Closed(closure), ..) => {
+                outbox.remove().report_closed(closure.clone());
+            }
+            _ => {}
+        }
+    }
+}
+
 impl Progress for Driver {
     fn linked(self: Arc<Self>, id: CircuitId, circuit: &Arc<Circuit<ClientCircuit>>) -> bool {
         let mut state = self.state.lock();
@@ -226,6 +272,14 @@ impl Progress for Driver {
             pool.hop_added(id, cipher);
             pool.circuit(id).is_none_or(|info| info.state == CircuitState::Built)
         })
+    }
+
+    fn heard(&self, id: CircuitId, event: OnionEvent) {
+        // A stream that is dropped calls on its circuit, so this must not be under the lock.
+        let events = self.state.lock().errands.get(&id).map(|outbox| outbox.events.clone());
+        if events.is_some_and(|events| events.try_send(event).is_err()) {
+            self.env.counters.refuse("onion_events");
+        }
     }
 
     fn closed(self: Arc<Self>, id: CircuitId, closure: Closure) {

@@ -8,15 +8,22 @@
 mod build;
 mod client;
 mod driver;
+mod errands;
 mod events;
 mod guard_files;
+mod onion;
 mod request;
 mod socks;
 mod streams;
 
 pub use client::{Client, Parts};
 pub use driver::Settings;
+pub use errands::OnionEvent;
 pub use events::{Event, StreamInfo, StreamState};
-pub use pqntor_paths::{CircuitInfo, CircuitPurpose, CircuitState, Error, OpenHop};
+pub use onion::{ErrandError, OnionCircuit};
+pub use pqntor_paths::{
+    CircuitInfo, CircuitPurpose, CircuitState, Errand, Error, LastHop, OnionLabel, OpenHop,
+    Protection, Route,
+};
 pub use pqntor_protocol::circuit::Closure;
 pub use socks::{SocksFlags, SocksPort};

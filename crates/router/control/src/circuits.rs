@@ -6,7 +6,8 @@ use std::net::Ipv6Addr;
 use crate::handles::Handles;
 use crate::wire::{Answer, Reply};
 use pqntor_client::{
-    self as client, CircuitInfo, CircuitPurpose, CircuitState, Client, StreamInfo, StreamState,
+    self as client, CircuitInfo, CircuitPurpose, CircuitState, Client, Errand, StreamInfo,
+    StreamState,
 };
 use pqntor_torrc::quote;
 
@@ -85,6 +86,9 @@ pub(crate) fn circuit_line(info: &CircuitInfo) -> String {
     }
     let (purpose, created) = (purpose_name(info.purpose), info.created.strftime("%FT%T%.6f"));
     let _ = write!(line, " PURPOSE={purpose} TIME_CREATED={created}");
+    if let Some(onion) = &info.onion {
+        let _ = write!(line, " REND_QUERY={}", onion.address.trim_end_matches(".onion"));
+    }
     if let CircuitState::Failed(closure) | CircuitState::Closed(closure) = &info.state {
         let remote = if closure.is_remote { "DESTROYED REMOTE_REASON=" } else { "" };
         let _ = write!(line, " REASON={remote}{}", closure.reason);
@@ -147,6 +151,13 @@ pub(crate) fn purpose_name(purpose: CircuitPurpose) -> &'static str {
     match purpose {
         CircuitPurpose::General => "GENERAL",
         CircuitPurpose::Controller => "CONTROLLER",
+        CircuitPurpose::Stem => "HS_VANGUARDS",
+        CircuitPurpose::Errand(Errand::FetchDescriptor) => "HS_CLIENT_HSDIR",
+        CircuitPurpose::Errand(Errand::Introduce) => "HS_CLIENT_INTRO",
+        CircuitPurpose::Errand(Errand::AwaitService) => "HS_CLIENT_REND",
+        CircuitPurpose::Errand(Errand::PublishDescriptor) => "HS_SERVICE_HSDIR",
+        CircuitPurpose::Errand(Errand::AwaitVisitors) => "HS_SERVICE_INTRO",
+        CircuitPurpose::Errand(Errand::MeetVisitor) => "HS_SERVICE_REND",
     }
 }
 

@@ -25,7 +25,7 @@ pub use control::LogControl;
 pub use cookie::{Cookie, Proofs};
 pub use handles::{Handles, Listeners};
 pub use port::{ControlPort, StartError};
-pub use report::{CircuitReport, HealthReport, HopReport};
+pub use report::{CircuitReport, HealthReport, HopReport, OnionReport};
 pub use run_files::remove_stale_files;
 pub use signal::Signal;
 

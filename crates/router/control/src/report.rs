@@ -10,13 +10,23 @@ pub struct CircuitReport {
     pub id: u64,
     /// As in `circuit-status`: `LAUNCHED`, `EXTENDED` or `BUILT`.
     pub status: String,
-    /// `GENERAL` or `CONTROLLER`.
+    /// As in `circuit-status`: `GENERAL`, `CONTROLLER`, or one that starts with `HS_`.
     pub purpose: String,
     /// From the launch until the last hop was open.
     pub build_us: Option<u64>,
     pub streams: usize,
     /// The hops that are open so far.
     pub hops: Vec<HopReport>,
+    /// For a circuit that is joined to an onion service, or to a visitor of one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub onion: Option<OnionReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OnionReport {
+    pub address: String,
+    /// `classical`, `pq-encrypted` or `pq-authenticated`.
+    pub protection: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,6 +79,10 @@ impl From<&CircuitInfo> for CircuitReport {
             build_us: info.build_time().map(|time| time.as_micros() as u64),
             streams: info.streams,
             hops: hops.collect(),
+            onion: info.onion.as_ref().map(|onion| OnionReport {
+                address: onion.address.clone(),
+                protection: onion.protection.to_string(),
+            }),
         }
     }
 }

@@ -14,10 +14,13 @@ use hyper::{Request, Response, StatusCode, Version};
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimePrinter;
-use pqntor_circuits::{Links, OneHop};
+use pqntor_circuits::{Circuit, Links, OneHop};
 use pqntor_directory::{MAX_CONSENSUS_LEN, Query, Relay};
 use pqntor_host::{Environment, Tasks};
+use pqntor_identity::RsaId;
+use pqntor_protocol::circuit::ClientCircuit;
 use pqntor_protocol::link::Expected;
+use pqntor_protocol::stream::Purpose;
 use pqntor_transport::{Network, Target, Usage};
 use std::sync::Arc;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -32,6 +35,8 @@ pub struct Source {
     /// It is an authority, and proves that on the link. So its answers are no recordings.
     pub(crate) is_proven_authority: bool,
     route: Route,
+    /// The most bytes in an answer.
+    limit: usize,
     tasks: Tasks,
 }
 
@@ -53,6 +58,25 @@ impl Source {
 
     pub(crate) fn relay(env: &Environment, links: &Links, relay: &Relay) -> Self {
         Self::new(env, &relay.nickname, Route::Tunnel(relay.into(), links.clone()))
+    }
+
+    /// The last hop of a circuit, which must not answer with more than `limit` bytes.
+    pub fn last_hop(
+        env: &Environment,
+        relay: &Relay,
+        circuit: Arc<Circuit<ClientCircuit>>,
+        limit: usize,
+    ) -> Self {
+        Self { limit, ..Self::new(env, &relay.nickname, Route::Circuit(relay.rsa_id, circuit)) }
+    }
+
+    pub async fn get_path(&self, path: &str) -> Result<String, Error> {
+        Ok(self.exchange(Request::get(path), Bytes::new()).await?.unwrap_or_default())
+    }
+
+    pub async fn post_to(&self, path: &str, document: &str) -> Result<(), Error> {
+        let body = Bytes::copy_from_slice(document.as_bytes());
+        self.exchange(Request::post(path), body).await.map(drop)
     }
 
     pub(crate) async fn get(&self, query: &Query) -> Result<String, Error> {
@@ -79,8 +103,7 @@ impl Source {
 
     /// Gives a relay's descriptor to an authority.
     pub async fn post(&self, descriptor: &str) -> Result<(), Error> {
-        let body = Bytes::copy_from_slice(descriptor.as_bytes());
-        self.exchange(Request::post("/tor/"), body).await.map(drop)
+        self.post_to("/tor/", descriptor).await
     }
 
     pub(crate) fn refuse(&self, cause: pqntor_directory::Error) -> Error {
@@ -88,7 +111,8 @@ impl Source {
     }
 
     fn new(env: &Environment, name: &str, route: Route) -> Self {
-        Self { name: name.into(), is_proven_authority: false, route, tasks: env.tasks.clone() }
+        let (limit, tasks) = (MAX_CONSENSUS_LEN, env.tasks.clone());
+        Self { name: name.into(), is_proven_authority: false, route, limit, tasks }
     }
 
     async fn exchange(
@@ -96,10 +120,11 @@ impl Source {
         request: hyper::http::request::Builder,
         body: Bytes,
     ) -> Result<Option<String>, Error> {
-        let server = self.name.clone();
+        let (server, limit) = (self.name.clone(), self.limit);
         let request = request.version(Version::HTTP_10).header(HOST, self.route.host());
-        let sent =
-            async { self.route.send(request.body(body.into()).map_err(io::Error::other)?).await };
+        let sent = async {
+            self.route.send(request.body(body.into()).map_err(io::Error::other)?, limit).await
+        };
         let (head, body) = match within(MAX_EXCHANGE, sent).await {
             Ok(response) => response.into_parts(),
             Err(cause) => return Err(Error::Unreachable { server, cause: cause.to_string() }),
@@ -108,7 +133,7 @@ impl Source {
             StatusCode::OK => {
                 let encoding = head.headers.get(CONTENT_ENCODING);
                 let is_deflated = encoding.is_some_and(|encoding| encoding == "deflate");
-                let text = self.tasks.blocking(move || decode(&body, is_deflated)).await;
+                let text = self.tasks.blocking(move || decode(&body, is_deflated, limit)).await;
                 let malformed =
                     |cause: io::Error| pqntor_directory::Error::Malformed(cause.to_string());
                 text.map(Some).map_err(|cause| self.refuse(malformed(cause)))
@@ -136,6 +161,8 @@ enum Route {
     Direct(SocketAddr, Arc<dyn Network>),
     /// HTTP inside a one-hop circuit, and so inside TLS.
     Tunnel(Target, Links),
+    /// HTTP to the last hop of a circuit, which doesn't learn who asks.
+    Circuit(RsaId, Arc<Circuit<ClientCircuit>>),
 }
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -147,6 +174,7 @@ impl Route {
         match self {
             Self::Direct(address, _) => address.to_string(),
             Self::Tunnel(target, _) => target.expected.rsa.to_string(),
+            Self::Circuit(relay, _) => relay.to_string(),
         }
     }
 
@@ -158,10 +186,18 @@ impl Route {
             Self::Tunnel(target, links) => {
                 Ok(Box::new(OneHop::open(links, target.clone()).await?.into_directory_stream()?))
             }
+            Self::Circuit(_, circuit) => {
+                let stream = pqntor_circuits::Stream::open(circuit, &Purpose::Directory);
+                Ok(Box::new(stream.map_err(io::Error::other)?))
+            }
         }
     }
 
-    async fn send(&self, request: Request<Full<Bytes>>) -> io::Result<Response<Vec<u8>>> {
+    async fn send(
+        &self,
+        request: Request<Full<Bytes>>,
+        limit: usize,
+    ) -> io::Result<Response<Vec<u8>>> {
         let stream = TokioIo::new(within(CONNECT_TIMEOUT, self.connect()).await?);
         // Stock tor knows `Content-Length` in no other letter case.
         let mut http = hyper::client::conn::http1::Builder::new();
@@ -172,7 +208,7 @@ impl Route {
             let sent = async { sender.send_request(request).await.map_err(io::Error::other) };
             let patience = if is_held { HOLD + PATIENCE } else { PATIENCE };
             let (head, body) = within(patience, sent).await?.into_parts();
-            Ok(Response::from_parts(head, read_body(body).await?))
+            Ok(Response::from_parts(head, read_body(body, limit).await?))
         };
         tokio::pin!(answer);
         tokio::select! {
@@ -182,29 +218,29 @@ impl Route {
     }
 }
 
-async fn read_body(mut body: Incoming) -> io::Result<Vec<u8>> {
+async fn read_body(mut body: Incoming, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     loop {
         let next = async { body.frame().await.transpose().map_err(io::Error::other) };
         let Some(frame) = within(PATIENCE, next).await? else { return Ok(bytes) };
         bytes.extend_from_slice(&frame.into_data().unwrap_or_default());
-        check_length(&bytes)?;
+        check_length(&bytes, limit)?;
     }
 }
 
-fn decode(body: &[u8], is_deflated: bool) -> io::Result<String> {
+fn decode(body: &[u8], is_deflated: bool, limit: usize) -> io::Result<String> {
     if !is_deflated {
         return Ok(String::from_utf8_lossy(body).into());
     }
     let mut inflated = Vec::new();
-    ZlibDecoder::new(body).take(MAX_CONSENSUS_LEN as u64 + 1).read_to_end(&mut inflated)?;
-    check_length(&inflated)?;
-    decode(&inflated, false)
+    ZlibDecoder::new(body).take(limit as u64 + 1).read_to_end(&mut inflated)?;
+    check_length(&inflated, limit)?;
+    decode(&inflated, false, limit)
 }
 
-fn check_length(answer: &[u8]) -> io::Result<()> {
-    if answer.len() > MAX_CONSENSUS_LEN {
-        return Err(io::Error::other(format!("the answer is over {MAX_CONSENSUS_LEN} bytes")));
+fn check_length(answer: &[u8], limit: usize) -> io::Result<()> {
+    if answer.len() > limit {
+        return Err(io::Error::other(format!("the answer is over {limit} bytes")));
     }
     Ok(())
 }

@@ -29,6 +29,7 @@ impl Config {
             pool: pqntor_paths::Settings {
                 rules: self.path_rules(),
                 use_guards: self.use_entry_guards,
+                use_vanguards: None,
                 keep_spares: !self.disable_predicted_circuits,
                 build_timeout: self.circuit_build_timeout,
                 max_dirtiness: self.max_circuit_dirtiness,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
 use pqntor_cell::Cipher;
 use pqntor_cell::create::DestroyReason;
@@ -40,7 +41,7 @@ impl Pool {
     /// Adds hops to an open circuit that has carried no stream.
     pub fn extend(&mut self, id: CircuitId, relays: &[Arc<Relay>]) -> Result<(), Error> {
         let circuit = self.circuits.get_mut(&id).ok_or(Error::UnknownCircuit)?;
-        if !circuit.is_built() || circuit.claim.is_some() {
+        if !circuit.is_built() || circuit.claim.is_some() || circuit.is_for_onions() {
             return Err(Error::CircuitUnfit);
         }
         let old = &circuit.info.path;
@@ -94,14 +95,17 @@ impl Pool {
         let was_wanted = closure.is_remote
             || !matches!(closure.reason, DestroyReason::REQUESTED | DestroyReason::FINISHED);
         circuit.info.state = if circuit.is_built() {
-            if was_wanted && circuit.claim.is_none() {
+            if was_wanted && circuit.claim.is_none() && !circuit.is_on_errand() {
                 self.pacing.note_lost_spare(self.now.steady - circuit.changed);
             }
             CircuitState::Closed(closure)
         } else {
-            if was_wanted {
+            if was_wanted && !circuit.waits_for_dictated_end() {
                 closure.cause = self.blame(&circuit, &closure);
-                match circuit.is_manual {
+                if circuit.info.purpose == CircuitPurpose::Stem {
+                    self.pacing.note_lost_spare(Duration::ZERO);
+                }
+                match circuit.is_manual || circuit.is_for_onions() {
                     true => self.warn_of(&closure.cause),
                     false => self.report_problem(closure.cause.clone()),
                 }
@@ -135,8 +139,10 @@ impl Pool {
             path: plan.hops.as_slice().into(),
             open: Vec::new(),
             streams: 0,
+            onion: None,
         };
-        let guard = (self.settings.use_guards && !is_manual).then_some(plan.hops[0].relay.rsa_id);
+        let has_guard = self.settings.use_guards && !is_manual && plan.hops.len() > 1;
+        let guard = has_guard.then_some(plan.hops[0].relay.rsa_id);
         let mut circuit = Circuit {
             info: info.clone(),
             guard,
@@ -148,6 +154,7 @@ impl Pool {
             is_late: false,
             claim: None,
             waiting: BTreeSet::new(),
+            is_held: matches!(purpose, CircuitPurpose::Errand(_)),
             is_retired: false,
             answered: None,
             served: None,
@@ -168,8 +175,10 @@ impl Pool {
         let waiting = mem::take(&mut circuit.waiting);
         let hop = circuit.linked.map_or(0, |_| circuit.info.open.len());
         let Hop { relay, carriage, .. } = &circuit.info.path[hop];
-        self.evidence.problem =
-            Some(format!("at hop {} ({}): no answer yet", hop + 1, relay.nickname));
+        if !circuit.is_for_onions() {
+            self.evidence.problem =
+                Some(format!("at hop {} ({}): no answer yet", hop + 1, relay.nickname));
+        }
         if *carriage == Carriage::OnePass && circuit.linked.is_some() {
             self.suspects.accuse(circuit.beyond_guard(), accusation);
         } else if hop > 0 || circuit.guard.is_none() {
@@ -204,15 +213,19 @@ impl Pool {
         self.actions.push_back(Action::Announce(circuit.info.clone()));
         self.suspects.clear(circuit.info.path.iter().map(|hop| hop.relay.rsa_id));
         // A controller's path may have any length, and may lead to no exit.
-        if !circuit.is_manual {
+        if !circuit.is_manual && !circuit.has_dictated_end() {
             self.timing.note_build(circuit.launched..self.now.steady);
         }
-        if circuit.is_for_users() || !circuit.is_manual {
+        // A circuit to no exit says nothing of whether an exit can be reached.
+        if circuit.is_for_onions() {
+            self.evidence.has_built = true;
+        } else if circuit.is_for_users() || !circuit.is_manual {
             self.evidence.note_build();
         }
         let waiting = mem::take(&mut circuit.waiting);
-        let is_downgraded =
-            circuit.info.suite() == Suite::Ntor && self.settings.rules.suite != Suite::Ntor;
+        let is_downgraded = circuit.info.suite() == Suite::Ntor
+            && self.settings.rules.suite != Suite::Ntor
+            && !circuit.is_for_onions();
         let (guard, end_of_use) = (circuit.guard, circuit.end_of_use(&self.settings));
 
         if is_downgraded && !mem::replace(&mut self.evidence.has_warned_of_classical, true) {

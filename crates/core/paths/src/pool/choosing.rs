@@ -79,7 +79,7 @@ impl Pool {
         })
     }
 
-    fn usable_directory(&self) -> Result<Arc<NetDir>, Error> {
+    pub(super) fn usable_directory(&self) -> Result<Arc<NetDir>, Error> {
         self.directory.clone().map_err(Error::NoDirectory)
     }
 }

@@ -32,6 +32,8 @@ pub(super) struct Circuit {
     pub(super) claim: Option<Claim>,
     /// The streams that wait for its build.
     pub(super) waiting: BTreeSet<StreamId>,
+    /// The owner of its errand still needs it.
+    pub(super) is_held: bool,
     /// It takes no more streams.
     pub(super) is_retired: bool,
     /// When its exit last answered a request, in any way.
@@ -58,7 +60,8 @@ impl Circuit {
 
     /// Its relays, but for a guard, whose fate is kept apart.
     pub(super) fn beyond_guard(&self) -> impl Iterator<Item = RsaId> + use<'_> {
-        self.info.path.iter().skip(self.guard.is_some().into()).map(|hop| hop.relay.rsa_id)
+        let own = &self.info.path[..self.info.path.len() - usize::from(self.has_dictated_end())];
+        own.iter().skip(self.guard.is_some().into()).map(|hop| hop.relay.rsa_id)
     }
 
     /// Whether the client would itself put a stream on it.
@@ -76,12 +79,31 @@ impl Circuit {
     pub(super) fn end_of_use(&self, settings: &Settings) -> Option<Instant> {
         let (unused, lingered) = (self.changed + MAX_UNUSED, self.changed + LINGER);
         let end = match &self.claim {
-            _ if !self.is_for_users() => unused,
+            _ if self.is_held => return None,
+            _ if !self.is_for_users() && !self.is_for_onions() => unused,
             _ if self.is_retired => lingered,
             Some(claim) => (claim.since + settings.max_dirtiness).clamp(lingered, unused),
             None => unused,
         };
         (self.is_built() && self.info.streams == 0).then_some(end)
+    }
+
+    pub(super) fn is_for_onions(&self) -> bool {
+        self.info.purpose == CircuitPurpose::Stem || self.is_on_errand()
+    }
+
+    pub(super) fn is_on_errand(&self) -> bool {
+        matches!(self.info.purpose, CircuitPurpose::Errand(_))
+    }
+
+    /// Whether it has a last hop that is no part of a stem. A peer may have picked that one, and
+    /// picked it to fail, so nothing is learnt from how it fares.
+    pub(super) fn has_dictated_end(&self) -> bool {
+        self.is_for_onions() && self.info.path.len() != 3
+    }
+
+    pub(super) fn waits_for_dictated_end(&self) -> bool {
+        self.has_dictated_end() && self.info.open.len() + 1 == self.info.path.len()
     }
 
     /// With fewer than three hops, one relay would know too much.

@@ -12,6 +12,7 @@ use pqntor_handshake::Suite;
 use pqntor_protocol::Hop;
 use pqntor_protocol::circuit::Closure;
 
+use crate::errand::Errand;
 use crate::guards::{Sample, Selection};
 use crate::rules::{NoPath, Rules};
 
@@ -25,6 +26,8 @@ pub struct Settings {
     pub rules: Rules,
     /// Without them, each circuit draws a first hop of its own.
     pub use_guards: bool,
+    /// Errands have one of a few relays as their second hop. `None` leaves that to the consensus.
+    pub use_vanguards: Option<bool>,
     /// Circuits are built ahead of need.
     pub keep_spares: bool,
     /// A build that takes this long has failed.
@@ -131,6 +134,27 @@ pub struct CircuitInfo {
     /// The first of them, which are open.
     pub open: Vec<OpenHop>,
     pub streams: usize,
+    /// The service that it is joined to, or that it is joined for.
+    pub onion: Option<OnionLabel>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OnionLabel {
+    /// With `.onion`.
+    pub address: String,
+    pub protection: Protection,
+}
+
+/// What a quantum computer could do to a connection with an onion service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Protection {
+    /// It could read a recording.
+    Classical,
+    /// It could not, but it could have posed as the service.
+    PqEncrypted,
+    /// Neither.
+    PqAuthenticated,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -155,6 +179,9 @@ pub enum CircuitPurpose {
     General,
     /// Only a controller puts streams on it.
     Controller,
+    /// The first three hops of an errand yet to come.
+    Stem,
+    Errand(Errand),
 }
 
 impl Settings {

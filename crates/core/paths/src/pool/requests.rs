@@ -83,7 +83,7 @@ impl Pool {
         let stage = self.requests.get(&stream).ok_or(Error::UnknownStream)?.stage;
         if let Some(id) = circuit {
             let circuit = self.circuits.get(&id).ok_or(Error::UnknownCircuit)?;
-            if !circuit.is_built() || circuit.info.path.len() < 2 {
+            if !circuit.is_built() || circuit.info.path.len() < 2 || circuit.is_for_onions() {
                 return Err(Error::CircuitUnfit);
             }
         }

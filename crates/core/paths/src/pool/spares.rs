@@ -1,7 +1,10 @@
 //! Circuits that are built ahead of need, and the pace at which they are replaced.
 
 use std::mem;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use pqntor_directory::Relay;
 
 use super::Pool;
 use super::circuit::Circuit;
@@ -9,6 +12,8 @@ use super::interface::{Action, CircuitPurpose, Error};
 use crate::choice::Need;
 
 const SPARES: usize = 2;
+/// A first visit to an onion service takes three.
+const STEMS: usize = 3;
 /// The pause before spares are built lets a waiting stream go first, and grows while builds fail.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -48,9 +53,16 @@ impl Pool {
         };
         let unclaimed = self.claims.unclaimed().map(|id| &self.circuits[&id]);
         let missing = SPARES - unclaimed.filter(is_spare).take(SPARES).count();
-        if missing == 0 || !self.take_turn_to_build() {
+        // A network without exits can be used for onion services alone.
+        let is_exit = |relay: &Arc<Relay>| Need::AnyExit.is_met_by(relay);
+        let wants_stems = self.stems_wanted_until.is_some_and(|until| self.now.steady < until)
+            || self.directory.as_ref().is_ok_and(|it| !it.relays().iter().any(is_exit));
+        let stems = if wants_stems { STEMS - self.stems().take(STEMS).count() } else { 0 };
+        if missing + stems == 0 || !self.take_turn_to_build() {
             return;
         }
+        // The next errand will say why there is no path.
+        let _ = (0..stems).try_for_each(|_| self.build_stem());
         if let Err(error) = (0..missing).try_for_each(|_| self.build_spare()) {
             self.report_problem(error.to_string());
             self.actions.push_back(Action::RefreshDirectory);

@@ -51,7 +51,8 @@ impl Pool {
 
     fn tend_circuit(&mut self, id: CircuitId, last_heard: &impl Fn(RsaId) -> Option<Instant>) {
         let Some(circuit) = self.circuits.get(&id) else { return };
-        let &Circuit { guard, launched, changed, is_late, is_manual, .. } = circuit;
+        let &Circuit { guard, launched, changed, is_late, is_manual, is_held, .. } = circuit;
+        let is_dictated = circuit.waits_for_dictated_end();
         if circuit.is_built() {
             if circuit.end_of_use(&self.settings).is_some_and(|end| self.is_due(end)) {
                 let _ =
@@ -61,8 +62,12 @@ impl Pool {
             let _ = self.close(id, Closure::local(DestroyReason::TIMEOUT, "no answer in time"));
         } else if !is_manual {
             guard.into_iter().for_each(|guard| self.listen_to(guard, changed, last_heard));
-            if !is_late && self.is_due(launched + self.timing.build_time()) {
+            if !is_late && !is_dictated && self.is_due(launched + self.timing.build_time()) {
                 self.note_late_build(id);
+            }
+            // An errand has no second build beside it, so its owner must hear soon and try again.
+            if is_held && self.is_due(changed + self.timing.build_time() * 2) {
+                let _ = self.close(id, Closure::local(DestroyReason::TIMEOUT, "no answer in time"));
             }
         }
     }

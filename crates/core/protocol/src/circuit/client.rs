@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 
 use pqntor_cell::create::{Extend, parse_reply};
 use pqntor_cell::{Cell, Cipher, Command, Message, Party, RelayCommand};
-use pqntor_handshake::KeySeed;
-use pqntor_handshake::upgrade::{self, Confirmation};
+use pqntor_handshake::upgrade::{self, Confirmation, Offer};
+use pqntor_handshake::{KeySeed, ServicePublicKey, ServiceSecretKey};
 use rand::rngs::StdRng;
 use rand::{CryptoRng, SeedableRng};
 
 use super::endpoint::{Delivered, Endpoint};
 use super::fragments::CircuitMessage;
+use super::meeting::{Host, Terms, Visitor};
 use super::request::{Agreed, Opening, Pending, Request, UpgradeSeed};
 use super::{check_not_destroyed, create_commands, destroyed, relay_body};
 use crate::features::NegotiatedFeatures;
@@ -26,10 +27,14 @@ pub struct ClientCircuit {
     stage: Stage,
     /// Requests for further hops, which wait for the hops before them.
     queue: VecDeque<Request>,
-    /// Owed by the last hop, as its first message under the keys of an upgrade.
-    confirmation: Option<Confirmation>,
+    /// Owed by the hop with this index, as its first message under the keys of an upgrade.
+    confirmation: Option<(usize, Confirmation)>,
     /// The replies that [`Self::send_to`] has asked for.
     expected: Vec<ExpectedReply>,
+    /// What [`Self::listen`] has allowed.
+    standing: Option<ExpectedReply>,
+    /// The last hop is a virtual one.
+    is_joined: bool,
     events: VecDeque<ClientEvent>,
     patience: Patience,
     /// When the latest request for a hop left.
@@ -41,7 +46,9 @@ pub struct ClientCircuit {
 pub enum ClientEvent {
     /// The client has the keys of one more hop, and may send to it.
     HopAdded(Cipher),
-    /// The reply to a [`ClientCircuit::send_to`].
+    /// The service has come, and streams to it may be opened.
+    Joined,
+    /// The reply to a [`ClientCircuit::send_to`], or a message that it listens for.
     Reply { hop: usize, command: RelayCommand, data: Vec<u8> },
     /// The virtual hop has opened this stream. Serve it, and release it when done.
     Stream(StreamKey, Purpose),
@@ -55,13 +62,27 @@ enum Stage {
     Creating(Command, Pending),
     /// An EXTEND is out, and this message must answer it.
     Extending(RelayCommand, Pending),
-    /// The last hop has done ntor-v3, and its post-quantum offer comes next.
+    /// A RENDEZVOUS2 comes next.
+    Awaiting(Box<Visitor>),
+    /// The last hop has done a classical handshake, and its post-quantum offer comes next.
     Upgrading {
-        hop: Hop,
+        peer: Upgrader,
         classical: Box<KeySeed>,
         upgrade_seed: UpgradeSeed,
     },
+    /// We are a service and have made that offer. The visitor's answer comes next.
+    Offering {
+        key: ServiceSecretKey,
+        offer: Offer,
+        classical: Box<KeySeed>,
+    },
     Closed,
+}
+
+/// Whose ML-KEM key an upgrade proves.
+enum Upgrader {
+    Relay(Hop),
+    Service(ServicePublicKey),
 }
 
 #[derive(PartialEq)]
@@ -80,6 +101,8 @@ impl ClientCircuit {
             queue: VecDeque::new(),
             confirmation: None,
             expected: Vec::new(),
+            standing: None,
+            is_joined: false,
             events: VecDeque::new(),
             patience: Patience::new(patience),
             asked: None,
@@ -91,7 +114,7 @@ impl ClientCircuit {
         if self.end.streams.were_used() {
             return Err(Misuse::ExtendAfterStreams.into());
         }
-        if matches!(self.stage, Stage::Closed) {
+        if matches!(self.stage, Stage::Closed) || self.is_joined {
             return Err(Misuse::OutOfTurn.into());
         }
         self.queue.push_back(request);
@@ -99,27 +122,39 @@ impl ClientCircuit {
         Ok(())
     }
 
-    /// Adds a last hop that is no relay: the client of another circuit, which the last relay has
-    /// joined to this one. The two have agreed on `seed` by other means. The one that takes
-    /// [`Party::Relay`] serves the streams that the other opens.
-    pub fn add_virtual_hop(
-        &mut self,
-        party: Party,
-        cipher: Cipher,
-        seed: &KeySeed,
-    ) -> Result<(), Fault> {
-        if self.end.streams.were_used() {
-            return Err(Misuse::ExtendAfterStreams.into());
+    /// Waits for the last hop to join this circuit to an onion service's. The service then becomes
+    /// a *virtual hop*, and [`ClientEvent::Joined`] follows. A later call replaces an earlier one.
+    pub fn await_service(&mut self, visitor: Visitor, now: Instant) -> Result<(), Fault> {
+        if matches!(self.stage, Stage::Awaiting(_)) {
+            self.stage = Stage::Idle;
         }
-        if !self.is_idle() || self.end.onion.depth() == 0 || self.confirmation.is_some() {
-            return Err(Misuse::StillBuilding.into());
-        }
-        self.end.onion.add_layer(party, cipher, seed);
-        self.end.streams.start(party, NegotiatedFeatures::of_virtual_hop(cipher));
-        if party == Party::Relay {
-            self.end.streams.admit();
+        self.check_joinable()?;
+        (self.stage, self.asked) = (Stage::Awaiting(visitor.into()), Some(now));
+        Ok(())
+    }
+
+    /// Has the last hop join this circuit to a visitor's, who becomes a virtual hop and may then
+    /// open streams.
+    pub fn meet_visitor(&mut self, host: Host, now: Instant) -> Result<(), Fault> {
+        self.check_joinable()?;
+        let Host { rendezvous1, seed, terms } = host;
+        self.send_to(self.end.onion.depth() - 1, RelayCommand::RENDEZVOUS1, &rendezvous1, None)?;
+        self.add_virtual_hop(Party::Relay, &seed, terms.features());
+        match terms {
+            Terms::Classical { .. } => self.end.streams.admit(),
+            Terms::Upgraded((key, offer)) => {
+                self.end.onion.send_fragmented(RelayCommand::UPGRADE_OFFER, offer.message());
+                self.stage = Stage::Offering { key, offer, classical: seed.into() };
+                self.asked = Some(now);
+            }
         }
         Ok(())
+    }
+
+    /// From now on the last hop may send any number of these messages.
+    pub fn listen(&mut self, command: RelayCommand) {
+        self.standing =
+            self.end.onion.depth().checked_sub(1).map(|hop| ExpectedReply { hop, command });
     }
 
     /// Sends a message to any hop, counted from 0, which may then answer once with `reply`.
@@ -208,6 +243,20 @@ impl ClientCircuit {
         matches!(self.stage, Stage::Idle)
     }
 
+    fn check_joinable(&self) -> Result<(), Misuse> {
+        if self.end.streams.were_used() {
+            return Err(Misuse::ExtendAfterStreams);
+        }
+        let is_ready = self.is_idle() && self.end.onion.depth() > 0 && !self.is_joined;
+        is_ready.then_some(()).ok_or(Misuse::StillBuilding)
+    }
+
+    fn add_virtual_hop(&mut self, party: Party, seed: &KeySeed, features: NegotiatedFeatures) {
+        self.end.onion.add_layer(party, features.cipher, seed);
+        self.end.streams.start(party, features);
+        self.is_joined = true;
+    }
+
     /// The first hop's reply, which is the one cell that comes under no layer.
     fn receive_created(&mut self, cell: Cell, now: Instant) -> Result<(), Fault> {
         match mem::take(&mut self.stage) {
@@ -227,11 +276,18 @@ impl ClientCircuit {
         if hop + 1 < self.end.onion.depth() {
             let format = self.end.onion.format_of(hop).ok_or(Misuse::NoSuchHop)?;
             let Message { command, data, .. } = Message::parse(format, &body)?;
+            // A service doesn't wait for its rendezvous point to confirm an upgrade.
+            if let Some((_, owed)) = self.confirmation.take_if(|(from, _)| *from == hop) {
+                let done = Some(data).filter(|_| command == RelayCommand::UPGRADE_DONE);
+                return Ok(owed.verify(done.ok_or(Misbehaviour::UpgradeNotConfirmed)?)?);
+            }
             return self.take_reply(hop, command, data, Misbehaviour::MessageFromEarlierHop);
         }
         let delivered = self.end.deliver(cell.command, &body, tag, now)?;
-        if let Some(owed) = self.confirmation.take() {
-            return self.confirm_upgrade(owed, delivered);
+        if let Some((from, owed)) = self.confirmation.take() {
+            self.confirm_upgrade(Some(owed).filter(|_| from == hop), delivered)?;
+            self.end.streams.release_data(&mut self.end.onion, now);
+            return Ok(());
         }
         match delivered {
             Delivered::Message(message) => self.obey(hop, message, now),
@@ -240,7 +296,7 @@ impl ClientCircuit {
                 Ok(())
             }
             Delivered::Consumed | Delivered::Padding
-                if matches!(self.stage, Stage::Upgrading { .. }) =>
+                if matches!(self.stage, Stage::Upgrading { .. } | Stage::Offering { .. }) =>
             {
                 Err(Misbehaviour::MessageDuringUpgrade.into())
             }
@@ -258,9 +314,19 @@ impl ClientCircuit {
             (Stage::Extending(expected, pending), _) if command == expected => {
                 self.add_hops(pending, parse_reply(&data)?, now)
             }
-            (Stage::Upgrading { hop, classical, upgrade_seed }, RelayCommand::UPGRADE_OFFER) => {
-                self.upgrade(&hop, &classical, &data, StdRng::from_seed(*upgrade_seed))?;
+            (Stage::Awaiting(visitor), RelayCommand::RENDEZVOUS2) => {
+                self.join(*visitor, &data, now)
+            }
+            (Stage::Upgrading { peer, classical, upgrade_seed }, RelayCommand::UPGRADE_OFFER) => {
+                self.upgrade(&peer, &classical, &data, StdRng::from_seed(*upgrade_seed))?;
                 self.send_next(now);
+                Ok(())
+            }
+            (Stage::Offering { key, offer, classical }, RelayCommand::UPGRADE_ANSWER) => {
+                let (tag, seed) = offer.confirm_as_service(&classical, &key, &data)?;
+                self.end.onion.upgrade(Party::Relay, &seed);
+                self.end.onion.send(RelayCommand::UPGRADE_DONE, 0, &tag);
+                self.end.streams.admit();
                 Ok(())
             }
             (_, RelayCommand::TRUNCATED) => Err(destroyed(&data)),
@@ -280,9 +346,10 @@ impl ClientCircuit {
         otherwise: Misbehaviour,
     ) -> Result<(), Fault> {
         let reply = ExpectedReply { hop, command };
-        let index =
-            self.expected.iter().position(|expected| *expected == reply).ok_or(otherwise)?;
-        self.expected.swap_remove(index);
+        if self.standing.as_ref() != Some(&reply) {
+            let index = self.expected.iter().position(|it| *it == reply).ok_or(otherwise)?;
+            self.expected.swap_remove(index);
+        }
         self.events.push_back(ClientEvent::Reply { hop, command, data: data.into() });
         Ok(())
     }
@@ -295,7 +362,8 @@ impl ClientCircuit {
             self.end.streams.start(Party::Client, features);
             match upgrade {
                 Some((hop, upgrade_seed)) => {
-                    self.stage = Stage::Upgrading { hop, classical: seed.into(), upgrade_seed };
+                    let (peer, classical) = (Upgrader::Relay(hop), seed.into());
+                    self.stage = Stage::Upgrading { peer, classical, upgrade_seed };
                 }
                 None => self.events.push_back(ClientEvent::HopAdded(features.cipher)),
             }
@@ -304,29 +372,60 @@ impl ClientCircuit {
         Ok(())
     }
 
+    /// Finishes the handshake with a service.
+    fn join(&mut self, visitor: Visitor, rendezvous2: &[u8], now: Instant) -> Result<(), Fault> {
+        let Visitor { finish, terms, upgrade_seed } = visitor;
+        let seed = finish(rendezvous2).ok_or(Misbehaviour::RendezvousNotProven)?;
+        self.add_virtual_hop(Party::Client, &seed, terms.features());
+        match terms {
+            Terms::Classical { .. } => self.events.push_back(ClientEvent::Joined),
+            Terms::Upgraded(key) => {
+                let (peer, classical) = (Upgrader::Service(key), seed.into());
+                self.stage = Stage::Upgrading { peer, classical, upgrade_seed };
+                self.asked = Some(now);
+            }
+        }
+        Ok(())
+    }
+
     /// Answers the last hop's offer, and changes to the post-quantum keys at once.
     fn upgrade(
         &mut self,
-        hop: &Hop,
+        peer: &Upgrader,
         classical: &KeySeed,
         offer: &[u8],
         mut rng: StdRng,
     ) -> Result<(), Fault> {
-        let size = hop.suite.ml_kem().ok_or(Misuse::ClassicalUpgrade)?;
-        let answer = upgrade::answer(size, classical, &hop.relay.onion_keys, offer, &mut rng)?;
+        let (answer, event) = match peer {
+            Upgrader::Relay(Hop { relay, suite, .. }) => {
+                let size = suite.ml_kem().ok_or(Misuse::ClassicalUpgrade)?;
+                let answer = upgrade::answer(size, classical, &relay.onion_keys, offer, &mut rng)?;
+                (answer, ClientEvent::HopAdded(Cipher::Cgo256))
+            }
+            Upgrader::Service(key) => {
+                // Until the confirmation, whoever steals the key later could read what is sent.
+                self.end.streams.hold_data();
+                (upgrade::answer_service(classical, key, offer, &mut rng)?, ClientEvent::Joined)
+            }
+        };
         self.end.onion.send_fragmented(RelayCommand::UPGRADE_ANSWER, &answer.message);
         self.end.onion.upgrade(Party::Client, &answer.seed);
-        self.confirmation = Some(answer.confirmation);
-        self.events.push_back(ClientEvent::HopAdded(Cipher::Cgo256));
+        self.confirmation = Some((self.end.onion.depth() - 1, answer.confirmation));
+        self.events.push_back(event);
         Ok(())
     }
 
-    fn confirm_upgrade(&mut self, owed: Confirmation, first: Delivered) -> Result<(), Fault> {
-        if let Delivered::Message(CircuitMessage {
-            command: RelayCommand::UPGRADE_DONE,
-            data,
-            ..
-        }) = first
+    fn confirm_upgrade(
+        &mut self,
+        owed: Option<Confirmation>,
+        first: Delivered,
+    ) -> Result<(), Fault> {
+        if let Some(owed) = owed
+            && let Delivered::Message(CircuitMessage {
+                command: RelayCommand::UPGRADE_DONE,
+                data,
+                ..
+            }) = first
         {
             return Ok(owed.verify(&data)?);
         }

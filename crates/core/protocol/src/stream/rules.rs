@@ -13,6 +13,8 @@ pub(super) const CELL_DATA_LEN: usize = 498;
 pub(super) const MAX_IN_FLIGHT: u32 = MAX_WINDOW + 1000;
 /// The share of a stock relay's queue that a window may fill. The rest is for other messages.
 const QUEUE_PERCENT: u64 = 92;
+/// The far half of a rendezvous may be stock relays with queues of the default length.
+const MAX_RENDEZVOUS_WINDOW: u32 = 2300;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Rules {
@@ -76,7 +78,9 @@ fn max_window(features: NegotiatedFeatures, consensus: &Parameters, queue: u32) 
     if features.sendme_increment.is_none() {
         return consensus.fixed_window;
     }
-    let most = MAX_WINDOW.min(consensus.max_window);
+    let is_virtual = features.key_source == KeySource::Elsewhere;
+    let most =
+        consensus.max_window.min(if is_virtual { MAX_RENDEZVOUS_WINDOW } else { MAX_WINDOW });
     match features.crosses_stock {
         true => most.min((u64::from(queue) * QUEUE_PERCENT / 100) as u32),
         false => most,

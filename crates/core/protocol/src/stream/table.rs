@@ -85,6 +85,16 @@ impl Streams {
         self.admits = true;
     }
 
+    /// Keeps all DATA back until [`Self::release_data`].
+    pub(crate) fn hold_data(&mut self) {
+        self.window.is_shut = true;
+    }
+
+    pub(crate) fn release_data(&mut self, onion: &mut Onion, now: Instant) {
+        self.window.is_shut = false;
+        self.pump(onion, now);
+    }
+
     pub(crate) fn were_used(&self) -> bool {
         self.created > 0
     }

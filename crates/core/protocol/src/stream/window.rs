@@ -27,6 +27,8 @@ pub(super) struct Window {
     /// The cells that one SENDME covers.
     increment: u32,
     in_flight: u32,
+    /// No DATA may leave, since the keys are yet to be confirmed.
+    pub(super) is_shut: bool,
     /// The most cells in flight that we can afford from the peer, if memory limits that.
     pub(super) our_receive_window: Option<u32>,
     /// The same, as the peer's last SENDME gave it.
@@ -53,6 +55,7 @@ impl Window {
             congestion: rules.sendme_increment.map(|_| Congestion::new(rules.max_window)),
             increment: rules.sendme_increment.map_or(FIXED_INCREMENT, u32::from),
             in_flight: 0,
+            is_shut: false,
             our_receive_window: None,
             their_receive_window: None,
             received: 0,
@@ -71,7 +74,7 @@ impl Window {
     pub(super) fn is_open(&self) -> bool {
         let window = self.congestion.as_ref().map_or(self.rules.max_window, Congestion::window);
         let window = window.min(self.their_receive_window.unwrap_or(u32::MAX));
-        self.in_flight < window.max(self.increment)
+        !self.is_shut && self.in_flight < window.max(self.increment)
     }
 
     /// When the oldest cell left that the peer must acknowledge, and has not.
