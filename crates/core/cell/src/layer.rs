@@ -71,6 +71,7 @@ impl Cipher {
     pub fn key_len(self) -> usize {
         match self {
             Self::Tor1 => 72,
+            Self::Tor1Wide => 128,
             Self::Cgo128 => 160,
             Self::Cgo256 => Self::MAX_KEY_LEN,
         }

@@ -2,6 +2,7 @@
 
 use pqntor_cell::create::NextHop;
 use pqntor_cell::{Malformed, Reader};
+use pqntor_directory::Relay;
 use pqntor_identity::Ed25519Id;
 
 /// A relay's addresses and identities, kept byte for byte as the peer wrote them.
@@ -57,5 +58,13 @@ impl From<&NextHop> for LinkSpecifiers {
 impl Contact {
     pub fn new(next_hop: &NextHop, onion_key: [u8; 32]) -> Self {
         Self { links: next_hop.into(), onion_key }
+    }
+}
+
+impl From<&Relay> for Contact {
+    fn from(relay: &Relay) -> Self {
+        let (rsa_id, ed25519_id) = (relay.rsa_id.0, Some(relay.ed25519_id.0));
+        let next_hop = NextHop { addresses: relay.addresses.clone(), rsa_id, ed25519_id };
+        Self::new(&next_hop, *relay.onion_keys.ntor())
     }
 }

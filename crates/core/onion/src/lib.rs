@@ -19,6 +19,7 @@ mod keys;
 mod messages;
 mod ring;
 mod symmetric;
+pub mod visitor;
 mod x25519;
 
 pub use address::{Address, AddressError, Host};

@@ -40,7 +40,7 @@ pub struct Request {
     pub is_socks5: bool,
 }
 
-/// The reply codes of SOCKS5.
+/// The reply codes of SOCKS5, and those that Tor adds for onion services.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Succeeded = 0,
@@ -52,6 +52,14 @@ pub enum Status {
     TimedOut = 6,
     UnknownCommand = 7,
     UnknownAddressType = 8,
+    OnionDescriptorMissing = 0xf0,
+    OnionDescriptorInvalid = 0xf1,
+    OnionIntroductionFailed = 0xf2,
+    OnionRendezvousFailed = 0xf3,
+    OnionKeyMissing = 0xf4,
+    OnionKeyWrong = 0xf5,
+    OnionAddressInvalid = 0xf6,
+    OnionIntroductionTimedOut = 0xf7,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -155,10 +163,11 @@ fn check(is_socks5: bool, command: u8, host: &[u8], port: u16, credentials: &[u8
     let literal = host.trim_matches(['[', ']']).parse::<IpAddr>().ok();
     let is_name =
         !host.is_empty() && host.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._".contains(&b));
-    // An exit would ask its resolver for the name of an onion service.
+    // An onion service has no IP address, and an exit must not learn its name.
     let is_onion = host.trim_end_matches('.').ends_with(".onion");
     let status = match command {
-        CONNECT | RESOLVE if literal.is_none() && (!is_name || is_onion) => Status::HostUnreachable,
+        RESOLVE if is_onion => Status::HostUnreachable,
+        CONNECT | RESOLVE if literal.is_none() && !is_name => Status::HostUnreachable,
         CONNECT if port == 0 => Status::NotAllowed,
         CONNECT | RESOLVE => {
             let host = literal.map_or(host, |address| address.to_canonical().to_string());

@@ -11,7 +11,9 @@ use pqntor_circuits::{Circuit, Links, OneHop};
 use pqntor_directory::Relay;
 use pqntor_dirsync::Directory;
 use pqntor_host::{Environment, Store, store};
+use pqntor_onion::visitor::Policy;
 use pqntor_paths::{Action, CircuitId, CircuitInfo, CircuitState, Error, Now, Pool, Route};
+use pqntor_protocol::Parameters;
 use pqntor_protocol::circuit::{ClientCircuit, Closure};
 use pqntor_transport::AddressPolicy;
 use tokio::sync::{Notify, broadcast};
@@ -33,6 +35,9 @@ pub struct Settings {
     pub socks_timeout: Duration,
     /// Each stream waits for a controller to choose its circuit.
     pub leaves_streams_unattached: bool,
+    pub onion_policy: Policy,
+    /// In a test network, onion services keep another calendar.
+    pub is_test_network: bool,
 }
 
 pub(crate) struct Driver {
@@ -92,6 +97,14 @@ impl Driver {
 
     pub(crate) fn settings(&self) -> Arc<Settings> {
         self.settings.lock().clone()
+    }
+
+    pub(crate) fn directory(&self) -> &Directory {
+        &self.directory
+    }
+
+    pub(crate) fn parameters(&self) -> Parameters {
+        self.links.parameters()
     }
 
     pub(crate) fn reconfigure(self: &Arc<Self>, settings: Settings) {
@@ -307,6 +320,6 @@ fn log(action: &Action) {
     }
 }
 
-fn now(env: &Environment) -> Now {
+pub(crate) fn now(env: &Environment) -> Now {
     Now { steady: env.clock.instant(), wall: env.clock.now() }
 }

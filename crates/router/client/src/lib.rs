@@ -20,7 +20,7 @@ pub use client::{Client, Parts};
 pub use driver::Settings;
 pub use errands::OnionEvent;
 pub use events::{Event, StreamInfo, StreamState};
-pub use onion::{ErrandError, OnionCircuit};
+pub use onion::{ClientKeys, Credential, ErrandError, KeyFolderError, OnionCircuit, VisitOutcome};
 pub use pqntor_paths::{
     CircuitInfo, CircuitPurpose, CircuitState, Errand, Error, LastHop, OnionLabel, OpenHop,
     Protection, Route,

@@ -21,14 +21,16 @@ pub(crate) struct Request {
 }
 
 impl Request {
+    /// A stream to an onion service needs no `exit`, and the pool doesn't hear of it.
     pub(crate) fn new(
         driver: Arc<Driver>,
         info: StreamInfo,
-        isolation: Isolation,
-        need: Need,
+        exit: Option<(Isolation, Need)>,
     ) -> Self {
         let mailbox = driver.streams.insert(info);
-        driver.decide(|pool| pool.add_stream(mailbox.id, isolation, need));
+        if let Some((isolation, need)) = exit {
+            driver.decide(|pool| pool.add_stream(mailbox.id, isolation, need));
+        }
         let request = Self { driver, mailbox, reason: EndReason::DONE };
         request.show(StreamState::New, None);
         request
@@ -60,6 +62,13 @@ impl Request {
             Ok(Order::Attach { id, circuit, .. }) => Ok((*id, circuit.clone())),
             Ok(Order::Refuse(reason)) => Err(*reason),
             _ => Err(EndReason::INTERNAL),
+        }
+    }
+
+    /// Waits for a controller to let a stream to an onion service go on, if the user wants that.
+    pub(crate) async fn released(&mut self) {
+        if self.driver.settings().leaves_streams_unattached {
+            let _ = self.mailbox.orders.wait_for(|order| matches!(order, Order::Visit)).await;
         }
     }
 

@@ -1,32 +1,35 @@
 //! Serves a SocksPort: from a connection's greeting to the end of its stream.
 
+mod early;
+mod exit;
+mod onion;
+
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use pqntor_cell::stream::{Begin, EndReason};
+use pqntor_cell::stream::EndReason;
 use pqntor_circuits::{Cut, splice};
 use pqntor_host::Sensitive;
-use pqntor_paths::{Answer, Isolation, Need};
-use pqntor_protocol::circuit::ClientCircuit;
+use pqntor_onion::Host;
+use pqntor_paths::Isolation;
 use pqntor_protocol::socks::{self, Handshake, Status, Step};
-use pqntor_protocol::stream::{Opened, Purpose, StreamError};
 use pqntor_transport::{Connection, Limit, Listener};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
+use self::early::EarlyData;
+use self::exit::{Served, answer_of};
+use self::onion::Failure;
 use crate::driver::Driver;
 use crate::events::{StreamInfo, StreamState};
+use crate::onion::Sites;
 use crate::request::Request;
 
 /// The most connections to one SocksPort.
 const MAX_CONNECTIONS: usize = 8192;
 const GREETING_TIMEOUT: Duration = Duration::from_secs(30);
-/// What is sent behind the BEGIN, and kept in case that exit refuses.
-const MAX_EARLY: usize = 16 * 1024;
-
-type Stream = pqntor_circuits::Stream<ClientCircuit>;
 
 /// A port at which applications ask for streams.
 pub struct SocksPort {
@@ -45,29 +48,26 @@ pub struct SocksFlags {
     pub isolates_versions: bool,
     /// A name that has addresses of both families stands for its IPv6 one.
     pub prefers_ipv6: bool,
+    /// The application knows Tor's reply codes for onion services.
+    pub has_extended_errors: bool,
+    pub refuses_onions: bool,
+    pub serves_only_onions: bool,
 }
 
-/// What an exit has done for a request.
-enum Served {
-    Connected(Stream),
-    Resolved(IpAddr),
-}
-
-/// What the application writes before it has had its reply.
-#[derive(Default)]
-struct EarlyData {
-    bytes: Vec<u8>,
-    /// How much of it the present exit has been sent.
-    sent: usize,
+/// Why a request is not served, as controllers, the application and the log are told.
+struct Refusal {
+    reason: EndReason,
+    status: Status,
+    cause: String,
 }
 
 impl SocksPort {
-    pub(crate) fn serve(self, driver: &Arc<Driver>) {
+    pub(crate) fn serve(self, driver: &Arc<Driver>, sites: &Arc<Sites>) {
         let Self { listener, flags } = self;
-        let (policed, own) = (driver.clone(), driver.clone());
+        let (policed, own, sites) = (driver.clone(), driver.clone(), sites.clone());
         let admits = move |source| policed.settings().socks_policy.allows(source);
         listener.serve(&driver.env, Limit::new(MAX_CONNECTIONS, "socks"), admits, move |app| {
-            let serving = serve(own.clone(), app, flags);
+            let serving = serve(own.clone(), sites.clone(), app, flags);
             async {
                 if let Err(error) = serving.await {
                     tracing::debug!("a SOCKS connection ended: {error}");
@@ -91,23 +91,64 @@ impl SocksFlags {
     fn prefers_ipv6_for(self, asked: &socks::Request) -> bool {
         self.prefers_ipv6 && (asked.is_socks5 || !asked.is_resolve)
     }
+
+    /// The flag that rules out such a request, if any does.
+    fn forbidding(self, is_onion: bool) -> Option<&'static str> {
+        match is_onion {
+            true => self.refuses_onions.then_some("NoOnionTraffic"),
+            false => self.serves_only_onions.then_some("OnionTrafficOnly"),
+        }
+    }
+
+    fn explain(self, failure: Failure) -> Refusal {
+        let Failure::Visit(error) = failure else { return EndReason::CONNRESET.into() };
+        let status = error.status(self.has_extended_errors);
+        Refusal { reason: error.reason(), status, cause: error.to_string() }
+    }
 }
 
-async fn serve(driver: Arc<Driver>, mut app: Connection, flags: SocksFlags) -> io::Result<()> {
+impl From<EndReason> for Refusal {
+    fn from(reason: EndReason) -> Self {
+        Self { reason, status: reason.into(), cause: reason.to_string() }
+    }
+}
+
+async fn serve(
+    driver: Arc<Driver>,
+    sites: Arc<Sites>,
+    mut app: Connection,
+    flags: SocksFlags,
+) -> io::Result<()> {
     let mut early = EarlyData::default();
     let asked = match timeout(GREETING_TIMEOUT, negotiate(&mut app, &mut early.bytes)).await?? {
         Ok(asked) => asked,
         Err(refusal) => return finish(app, &refusal).await,
     };
-    let (patience, info) =
-        (driver.settings().socks_timeout, describe(&asked, app.remote_address()));
+    let is_onion = Host::is_onion(&asked.host);
+    if let Some(flag) = flags.forbidding(is_onion) {
+        tracing::info!("no stream to {}: the SocksPort has {flag}", Sensitive(&asked.host));
+        return finish(app, &asked.reply(Status::NotAllowed, None)).await;
+    }
+    let patience = driver.settings().socks_timeout;
     let isolation = flags.isolation(&asked, app.local_address(), app.remote_address().ip());
-    let mut request = Request::new(driver, info, isolation, need(&asked));
+    let info = describe(&asked, app.remote_address());
+    let need = (!is_onion).then(|| (isolation.clone(), exit::need(&asked)));
+    let mut request = Request::new(driver, info, need);
     let closing = request.closing();
+    let opening = async {
+        if is_onion {
+            let opened =
+                onion::open(&sites, &mut request, &asked, isolation, &mut app, early, patience);
+            opened.await.map(Served::Connected).map_err(|failure| flags.explain(failure))
+        } else {
+            let opened =
+                exit::open(&mut request, &asked, flags.prefers_ipv6_for(&asked), &mut app, early);
+            Ok(timeout(patience, opened).await.unwrap_or(Err(EndReason::TIMEOUT))?)
+        }
+    };
     let outcome = tokio::select! {
-        outcome = open(&mut request, &asked, flags, &mut app, early) => outcome,
-        () = closing.notified() => Err(EndReason::MISC),
-        () = sleep(patience) => Err(EndReason::TIMEOUT),
+        outcome = opening => outcome,
+        () = closing.notified() => Err(Refusal::from(EndReason::MISC)),
     };
     match outcome {
         Ok(Served::Connected(stream)) => {
@@ -125,12 +166,12 @@ async fn serve(driver: Arc<Driver>, mut app: Connection, flags: SocksFlags) -> i
             drop(request);
             finish(app, &asked.reply(Status::Succeeded, Some(address))).await
         }
-        Err(reason) => {
-            tracing::info!("no stream to {}: {reason}", Sensitive(&asked.host));
+        Err(Refusal { reason, status, cause }) => {
+            tracing::info!("no stream to {}: {cause}", Sensitive(&asked.host));
             request.show(StreamState::Failed(reason), None);
             request.reason = reason;
             drop(request);
-            finish(app, &asked.reply(reason.into(), None)).await
+            finish(app, &asked.reply(status, None)).await
         }
     }
 }
@@ -158,81 +199,6 @@ async fn negotiate(
     }
 }
 
-/// Tries the circuits that the pool gives, until an exit serves the request or the pool gives up.
-async fn open(
-    request: &mut Request,
-    asked: &socks::Request,
-    flags: SocksFlags,
-    app: &mut Connection,
-    mut early: EarlyData,
-) -> Result<Served, EndReason> {
-    let (host, port, prefer_ipv6) = (asked.host.clone(), asked.port, flags.prefers_ipv6_for(asked));
-    let purpose = match asked.is_resolve {
-        true => Purpose::Resolve(host),
-        false => Purpose::Connect(Begin { host, port, ipv4: true, ipv6: true, prefer_ipv6 }),
-    };
-    loop {
-        let (id, circuit) = request.circuit().await?;
-        early.sent = 0;
-        let stream = match Stream::open(&circuit, &purpose) {
-            Ok(stream) => stream,
-            Err(error) => {
-                request.answered(answer_of(error, false))?;
-                continue;
-            }
-        };
-        request.show(StreamState::Sent, Some(id));
-        let mut opened = tokio::select! {
-            biased;
-            error = early.forward(app, &stream), if !asked.is_resolve => return Err(error),
-            opened = stream.opened() => Some(opened),
-            () = request.abandoned() => None,
-        };
-        if opened.is_none() && early.sent > 0 {
-            // A server may have that data, so the stream can't move.
-            opened = Some(stream.opened().await);
-        }
-        let failure = match opened {
-            Some(Ok(Opened::Connected)) if !asked.is_resolve => {
-                request.answered(Answer::Served)?;
-                // If this fails, so will the stream's next read.
-                let _ = stream.send_all(&early.bytes[early.sent..]).await;
-                return Ok(Served::Connected(stream));
-            }
-            Some(Ok(Opened::Resolved(addresses))) if asked.is_resolve => {
-                let best = addresses.into_iter().min_by_key(|it| it.is_ipv6() != prefer_ipv6);
-                if let Some(address) = best {
-                    return request.answered(Answer::Served).map(|()| Served::Resolved(address));
-                }
-                Answer::Refused(EndReason::RESOLVEFAILED)
-            }
-            Some(Ok(_)) => return Err(EndReason::TORPROTOCOL),
-            Some(Err(error)) => answer_of(error, early.sent > 0),
-            None => Answer::Missing,
-        };
-        request.answered(failure)?;
-    }
-}
-
-impl EarlyData {
-    /// Sends what the application writes. It ends only if the application has gone.
-    async fn forward(&mut self, app: &mut Connection, stream: &Stream) -> EndReason {
-        while self.sent < MAX_EARLY {
-            if self.sent < self.bytes.len() {
-                let Ok(len) = stream.send(&self.bytes[self.sent..]).await else { break };
-                self.sent += len;
-                continue;
-            }
-            match app.take((MAX_EARLY - self.sent) as u64).read_buf(&mut self.bytes).await {
-                Ok(0) => break,
-                Ok(_) => {}
-                Err(_) => return EndReason::CONNRESET,
-            }
-        }
-        std::future::pending().await
-    }
-}
-
 /// Sends a last reply. Closing on unread data would reset the connection, and could lose it.
 async fn finish(mut app: Connection, reply: &[u8]) -> io::Result<()> {
     app.write_all(reply).await?;
@@ -245,24 +211,6 @@ async fn finish(mut app: Connection, reply: &[u8]) -> io::Result<()> {
 fn describe(asked: &socks::Request, source: SocketAddr) -> StreamInfo {
     let socks::Request { is_resolve, host, port, .. } = asked.clone();
     StreamInfo { id: 0, state: StreamState::New, circuit: None, is_resolve, host, port, source }
-}
-
-fn need(request: &socks::Request) -> Need {
-    let port = request.port;
-    match request.host.parse() {
-        _ if request.is_resolve => Need::AnyExit,
-        Ok(IpAddr::V4(_)) => Need::Ipv4 { port },
-        Ok(IpAddr::V6(_)) => Need::Ipv6 { port },
-        Err(_) => Need::Name { port },
-    }
-}
-
-fn answer_of(error: StreamError, has_sent_data: bool) -> Answer {
-    match error {
-        StreamError::Ended(reason) => Answer::Refused(reason),
-        StreamError::CircuitClosed => Answer::Cut { has_sent_data },
-        StreamError::TooMany => Answer::NoRoom,
-    }
 }
 
 #[cfg(test)]

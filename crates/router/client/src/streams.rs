@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use pqntor_cell::stream::EndReason;
 use pqntor_circuits::Circuit;
+use pqntor_onion::Host;
 use pqntor_paths::{CircuitId, Error, StreamId};
 use pqntor_protocol::circuit::ClientCircuit;
 use tokio::sync::{Notify, watch};
@@ -26,6 +27,8 @@ pub(crate) enum Order {
         is_abandoned: bool,
     },
     Refuse(EndReason),
+    /// A controller lets a stream to an onion service find its own circuit.
+    Visit,
 }
 
 /// The task's end of its entry.
@@ -69,6 +72,10 @@ impl Streams {
 
     pub(crate) fn all(&self) -> Vec<StreamInfo> {
         self.0.lock().entries.values().map(|entry| entry.info.clone()).collect()
+    }
+
+    pub(crate) fn is_to_onion(&self, id: StreamId) -> bool {
+        self.0.lock().entries.get(&id).is_some_and(|entry| Host::is_onion(&entry.info.host))
     }
 
     pub(crate) fn update(&self, id: StreamId, change: impl FnOnce(&mut StreamInfo)) {

@@ -184,7 +184,7 @@ impl Target<'_> {
     }
 }
 
-fn client(node: &Handles) -> Result<&Client, Reply> {
+pub(crate) fn client(node: &Handles) -> Result<&Client, Reply> {
     node.client
         .as_ref()
         .ok_or_else(|| Reply::new(551, "A relay without a SocksPort builds no circuits"))

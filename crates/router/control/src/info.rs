@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pqntor_directory::Relay;
+use pqntor_onion::visitor::VisitError;
 use strum::VariantNames;
 
 use crate::VERSION;
@@ -10,10 +11,12 @@ use crate::bootstrap::Phase;
 use crate::circuits::{circuit_line, stream_line};
 use crate::control::Control;
 use crate::control::Kind;
-use crate::report::{CircuitReport, HealthReport};
+use crate::report::{CircuitReport, HealthReport, VisitReport};
 use crate::signal::{STOPPING, Signal};
 use crate::wire::{Answer, Reply};
 use pqntor_client::Client;
+
+const VISIT: &str = "pq/onion/";
 
 pub(crate) fn get(control: &Control, arguments: &str) -> Answer {
     let mut keys: Vec<&str> = Vec::new();
@@ -57,6 +60,7 @@ fn value(control: &Control, key: &str) -> Result<Option<String>, Reply> {
         "pq/circuits" => json(&circuits().iter().map(CircuitReport::from).collect::<Vec<_>>())?,
         "pq/health" => json(&HealthReport::from(node.health()))?,
         "pq/counters" => json(&*node.env.counters)?,
+        _ if key.starts_with(VISIT) => json(&last_visit(control, &key[VISIT.len()..]))?,
         _ => {
             return Ok(match key.split_once('/') {
                 Some(("ns", which)) => documents(control, which, |relay| &relay.status_text),
@@ -67,6 +71,14 @@ fn value(control: &Control, key: &str) -> Result<Option<String>, Reply> {
             });
         }
     }))
+}
+
+fn last_visit(control: &Control, host: &str) -> VisitReport {
+    let outcome = match host.parse() {
+        Ok(host) => control.node.client.as_ref().and_then(|client| client.last_visit(&host)),
+        Err(cause) => Some(Err(VisitError::Address(cause))),
+    };
+    outcome.map(VisitReport::from).unwrap_or_default()
 }
 
 /// The text of `all` relays, or of the one that `id/FINGERPRINT` or `name/NICKNAME` means.

@@ -7,6 +7,7 @@
 mod auth;
 mod bootstrap;
 mod circuits;
+mod client_keys;
 mod conf;
 mod control;
 mod cookie;
@@ -25,7 +26,7 @@ pub use control::LogControl;
 pub use cookie::{Cookie, Proofs};
 pub use handles::{Handles, Listeners};
 pub use port::{ControlPort, StartError};
-pub use report::{CircuitReport, HealthReport, HopReport, OnionReport};
+pub use report::{CircuitReport, HealthReport, HopReport, OnionReport, VisitReport};
 pub use run_files::remove_stale_files;
 pub use signal::Signal;
 

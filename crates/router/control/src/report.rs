@@ -1,9 +1,9 @@
-//! The JSON of `GETINFO pq/circuits`, `pq/health` and `pqntor status`.
+//! The JSON of `GETINFO pq/circuits`, `pq/health`, `pq/onion` and `pqntor status`.
 
 use serde::{Deserialize, Serialize};
 
 use crate::circuits::{purpose_name, status_name};
-use pqntor_client::CircuitInfo;
+use pqntor_client::{CircuitInfo, VisitOutcome};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CircuitReport {
@@ -52,6 +52,26 @@ pub struct HealthReport {
     /// Why not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+}
+
+/// How the latest request for an onion service ended. All is `None` if none is remembered.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct VisitReport {
+    /// Where it failed: `address`, `descriptor`, `introduction`, `rendezvous` or `port`.
+    pub step: Option<String>,
+    pub error: Option<String>,
+    /// If it succeeded.
+    pub protection: Option<String>,
+}
+
+impl From<VisitOutcome> for VisitReport {
+    fn from(outcome: VisitOutcome) -> Self {
+        Self {
+            step: outcome.as_ref().err().map(|error| error.stage().to_string()),
+            error: outcome.as_ref().err().map(ToString::to_string),
+            protection: outcome.ok().map(|protection| protection.to_string()),
+        }
+    }
 }
 
 impl From<Result<(), String>> for HealthReport {

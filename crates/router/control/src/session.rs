@@ -12,7 +12,7 @@ use crate::control::Control;
 use crate::events::{Events, Overrun};
 use crate::signal::{STOPPING, Signal};
 use crate::wire::{Answer, Reply};
-use crate::{circuits, conf, info};
+use crate::{circuits, client_keys, conf, info};
 
 /// How long a controller has to authenticate, and to take what is written to it.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -80,6 +80,9 @@ impl Session {
             "CLOSECIRCUIT" => circuits::close(node, arguments),
             "ATTACHSTREAM" => circuits::attach(node, arguments),
             "CLOSESTREAM" => circuits::close_stream(node, arguments),
+            "ONION_CLIENT_AUTH_ADD" => client_keys::add(node, arguments),
+            "ONION_CLIENT_AUTH_REMOVE" => client_keys::remove(node, arguments),
+            "ONION_CLIENT_AUTH_VIEW" => client_keys::view(node, arguments),
             "SIGNAL" => self.signal(arguments),
             "USEFEATURE" => use_features(arguments),
             "TAKEOWNERSHIP" | "DROPOWNERSHIP" => {

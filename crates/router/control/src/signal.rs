@@ -6,6 +6,7 @@ use crate::conf;
 use crate::control::{Control, Kind};
 use crate::handles::Handles;
 use crate::wire::{Answer, Reply};
+use pqntor_client::Client;
 use pqntor_torrc::Unchanged;
 
 /// The signals after which a node goes on running, by their names in the control protocol.
@@ -21,7 +22,7 @@ pub enum Signal {
     /// SIGUSR2: log everything until the next reload.
     #[strum(to_string = "DEBUG", serialize = "USR2")]
     Debug,
-    /// Put new streams on new circuits.
+    /// Put new streams on new circuits, and forget which onion services were visited.
     NewNym,
     ClearDnsCache,
     Heartbeat,
@@ -38,7 +39,7 @@ impl Signal {
             Self::Reload => reload(control)?,
             Self::Dump | Self::Heartbeat => log_state(&control.node),
             Self::Debug => control.logs.show_everything(),
-            Self::NewNym => retire_circuits(&control.node),
+            Self::NewNym => control.node.client.iter().for_each(Client::new_identity),
             // A client keeps no names, and is never dormant.
             Self::ClearDnsCache | Self::Active => {}
             Self::Dormant => tracing::warn!("SIGNAL DORMANT has no effect; the node stays active"),
@@ -52,7 +53,7 @@ impl Signal {
 fn reload(control: &Control) -> Result<(), Reply> {
     control.logs.reopen();
     // Programs send SIGHUP to get a new circuit, since tor gives them one.
-    retire_circuits(&control.node);
+    control.node.client.iter().for_each(Client::retire_circuits);
     let config = &control.node.config;
     if !config.get().rereads_torrc {
         tracing::info!("Not reading the torrc again, as __ReloadTorrcOnSIGHUP is 0");
@@ -68,10 +69,6 @@ fn reload(control: &Control) -> Result<(), Reply> {
     };
     causes.iter().for_each(|cause| tracing::warn!("Keeping the old configuration: {cause}"));
     Err(conf::refusal(refusal))
-}
-
-fn retire_circuits(node: &Handles) {
-    node.client.iter().for_each(|client| client.new_identity());
 }
 
 fn log_state(node: &Handles) {

@@ -70,6 +70,7 @@ impl Error {
             Self::Local(_)
             | Self::HeldIsAhead { .. }
             | Self::AuthorityIsBehind { .. }
+            | Self::NoNetwork
             | Self::Unpinned => 3,
             Self::Refused { .. } => 4,
         }

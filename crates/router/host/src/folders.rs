@@ -30,6 +30,9 @@ pub trait Folders: Send + Sync {
 
     /// Makes or replaces a file, unless it is already as it should be.
     fn update(&self, file: &Path, bytes: &[u8], readers: Readers) -> io::Result<()>;
+
+    /// Succeeds if the file is not there afterwards.
+    fn remove(&self, file: &Path) -> io::Result<()>;
 }
 
 /// Who may read a file or a folder.
@@ -89,6 +92,13 @@ impl Folders for SystemFolders {
         match readers {
             Readers::Group => set_mode(file, 0o640),
             Readers::Owner => Ok(()),
+        }
+    }
+
+    fn remove(&self, file: &Path) -> io::Result<()> {
+        match fs::remove_file(file) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+            outcome => outcome,
         }
     }
 }

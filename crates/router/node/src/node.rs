@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pqntor_authority::{Authority, AuthorityKeys, Desk};
 use pqntor_circuits::{Limits, Links, Registry};
-use pqntor_client::Client;
+use pqntor_client::{Client, ClientKeys, KeyFolderError};
 use pqntor_control::Handles;
 use pqntor_dirsync::{Directory, Follower, Server, Source};
 use pqntor_host::{Environment, Folders, Scope, Store, SystemFolders, store};
@@ -44,6 +44,8 @@ pub enum StartError {
     Store(#[from] store::Error),
     #[error(transparent)]
     Relay(#[from] pqntor_relay::StartError),
+    #[error(transparent)]
+    ClientKeys(#[from] KeyFolderError),
     #[error(transparent)]
     Control(#[from] pqntor_control::StartError),
     #[error(transparent)]
@@ -84,6 +86,8 @@ impl Node {
         let ports = Ports::bind(&config, &*around.network)?;
         let listeners = ports.addresses();
         let keys = config.is_relay().then(|| start_keyring(&config, &around)).transpose()?;
+        let onion_keys =
+            ClientKeys::open(around.folders.clone(), config.onion_auth_folder.as_deref())?;
         let base = Groundwork::new(&config, around, keys.clone());
 
         let (relay, authority) = match keys {
@@ -102,8 +106,9 @@ impl Node {
         let client = config.is_client().then(|| {
             let (env, store, links, directory) =
                 (env.clone(), store.clone(), links.clone(), directory.clone());
+            let (socks_ports, onion_keys) = (ports.socks, onion_keys.clone());
             let parts =
-                pqntor_client::Parts { env, store, links, directory, socks_ports: ports.socks };
+                pqntor_client::Parts { env, store, links, directory, socks_ports, onion_keys };
             Client::start(config.client_settings(), parts)
         });
         let client = client.transpose()?;
@@ -125,6 +130,9 @@ impl Node {
             relay.iter().for_each(|relay| relay.reconfigure(config.relay_settings()));
             authority.iter().for_each(|it| it.reconfigure(config.authority_settings()));
         }));
+        config.prepare_changes_by(move |config| {
+            onion_keys.reread(config.onion_auth_folder.as_deref()).map_err(io::Error::other)
+        });
         let handles = Handles { env, config, directory, client, ids, listeners };
         Metrics::new(handles.clone(), links, network).serve(ports.metrics);
         Ok(Self { handles, _tasks: scope })

@@ -9,7 +9,7 @@ use crate::values::is_zero;
 const MISLEADING: &[(&str, &str)] = &[
     (
         "onion services are not supported",
-        "ClientOnionAuthDir HiddenServiceAllowUnknownPorts HiddenServiceDir \
+        "HiddenServiceAllowUnknownPorts HiddenServiceDir \
          HiddenServiceDirGroupReadable HiddenServiceEnableIntroDoSBurstPerSec \
          HiddenServiceEnableIntroDoSDefense HiddenServiceEnableIntroDoSRatePerSec \
          HiddenServiceExportCircuitID HiddenServiceMaxStreams HiddenServiceMaxStreamsCloseCircuit \
@@ -67,14 +67,14 @@ const MISLEADING: &[(&str, &str)] = &[
 
 /// Those of the options above that tor doesn't turn off at zero.
 const ZERO_IS_A_VALUE: &str = "__OwningControllerFD BandwidthBurst BandwidthRate \
-    ClientOnionAuthDir HiddenServiceDir KeyDirectory User";
+    HiddenServiceDir KeyDirectory User";
 
 /// Refused when they are turned off.
 const ALWAYS_ON: &str = "ClientUseIPv4 PublishServerDescriptor RefuseUnknownExits";
 
 /// Harmless, and not worth a warning when they are turned off, since that is how we behave.
 const ALWAYS_OFF: &str = "CircuitPadding ConfluxEnabled ConnectionPadding LearnCircuitBuildTimeout \
-     ServerDNSDetectHijacking ShutdownWaitLength UseDefaultFallbackDirs VanguardsLiteEnabled";
+     ServerDNSDetectHijacking ShutdownWaitLength UseDefaultFallbackDirs";
 
 /// Tuning, statistics, companions of refused options, and options that tor itself has retired.
 const HARMLESS: &str = "__AllDirActionsPrivate __AlwaysCongestionControl __DisableSignalHandlers \

@@ -23,6 +23,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 mod values;
+mod visits;
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
@@ -35,6 +36,7 @@ use pqntor_directory::ExitPolicy;
 use pqntor_dirsync::{Authority, Trust};
 use pqntor_handshake::Suite;
 use pqntor_identity::{PqId, RsaId};
+use pqntor_onion::visitor::Policy;
 use pqntor_paths::{Build, NodeSet, Requirement};
 use pqntor_transport::AddressPolicy;
 
@@ -130,6 +132,9 @@ pub struct Config {
     pub circuit_build_timeout: Duration,
     pub max_circuit_dirtiness: Duration,
     pub socks_timeout: Duration,
+    pub use_vanguards: Option<bool>,
+    pub onion_policy: Policy,
+    pub onion_auth_folder: Option<PathBuf>,
 
     /// What the user should know about this torrc, though it is usable.
     pub warnings: Vec<String>,

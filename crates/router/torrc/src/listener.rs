@@ -9,11 +9,11 @@ use super::values::{Parsed, ip_address};
 
 /// SOCKS flags that ask for what happens anyway.
 const SOCKS_FLAGS_THAT_HOLD: &str = "IsolateSOCKSAuth IsolateClientAddr IPv4Traffic IPv6Traffic \
-    DNSRequest NoOnionTraffic NoCacheDNS NoCacheIPv4DNS NoCacheIPv6DNS NoUseDNSCache \
+    DNSRequest NoCacheDNS NoCacheIPv4DNS NoCacheIPv6DNS NoUseDNSCache \
     NoUseIPv4Cache NoUseIPv6Cache";
 
 /// SOCKS flags that we lack, and that are harmless to ignore.
-const SOCKS_FLAGS_THAT_WE_LACK: &str = "KeepAliveIsolateSOCKSAuth ExtendedErrors CacheDNS \
+const SOCKS_FLAGS_THAT_WE_LACK: &str = "KeepAliveIsolateSOCKSAuth CacheDNS \
     CacheIPv4DNS CacheIPv6DNS UseDNSCache UseIPv4Cache UseIPv6Cache PreferIPv6Automap \
     NoPreferIPv6Automap";
 
@@ -75,6 +75,9 @@ pub(super) fn port(config: &mut Config, service: Service, text: &str) -> Parsed<
     if flags.no_listen && (flags.no_advertise || number == 0) {
         return Err("NoListen goes with neither NoAdvertise nor auto".into());
     }
+    if flags.socks.refuses_onions && flags.socks.serves_only_onions {
+        return Err("NoOnionTraffic and OnionTrafficOnly leave nothing to serve; remove one".into());
+    }
     let family = flags.family.unwrap_or(Family::IPv4);
     let ip = match host {
         Some(host) if host.eq_ignore_ascii_case("localhost") => Ipv4Addr::LOCALHOST.into(),
@@ -124,6 +127,11 @@ impl Flags {
             (Service::Socks, "isolateclientprotocol") => self.socks.isolates_versions = true,
             (Service::Socks, "preferipv6") => self.socks.prefers_ipv6 = true,
             (Service::Socks, "nopreferipv6") => self.socks.prefers_ipv6 = false,
+            (Service::Socks, "extendederrors") => self.socks.has_extended_errors = true,
+            (Service::Socks, "noextendederrors") => self.socks.has_extended_errors = false,
+            (Service::Socks, "oniontraffic") => self.socks.refuses_onions = false,
+            (Service::Socks, "nooniontraffic") => self.socks.refuses_onions = true,
+            (Service::Socks, "oniontrafficonly") => self.socks.serves_only_onions = true,
             (Service::Socks, _) if is_among(SOCKS_FLAGS_THAT_HOLD) => {}
             (Service::Socks, _) if is_among(SOCKS_FLAGS_THAT_WE_LACK) => {
                 remarks.push(format!("the flag {flag} has no effect in pqntor"));

@@ -16,7 +16,7 @@ use super::values::{
     Parsed, interval, ip_address, items, lenient_switch, nickname, number, one_line, parsed, path,
     size, switch, switch_or_auto,
 };
-use super::{Config, access, authority, log};
+use super::{Config, access, authority, log, visits};
 
 /// Options are applied in this order, so each may depend on those above it.
 #[rustfmt::skip]
@@ -109,6 +109,10 @@ pub(super) const OPTIONS: &[Setting] = &[
     one("CircuitBuildTimeout", "60", |c, v| set(&mut c.circuit_build_timeout, timeout(v, 60))).live(),
     one("MaxCircuitDirtiness", "600", |c, v| set(&mut c.max_circuit_dirtiness, timeout(v, 10))).live(),
     one("SocksTimeout", "120", |c, v| set(&mut c.socks_timeout, timeout(v, 120))).live(),
+    one("VanguardsLiteEnabled", "auto", |c, v| set(&mut c.use_vanguards, lenient_auto(v, &mut c.source.remarks))).live(),
+    one("ClientOnionAuthDir", "", |c, v| some(&mut c.onion_auth_folder, path(v))).live(),
+    one("PQOnionRequire", "0", |c, v| set(&mut c.onion_policy.requires_pq, switch(v))).live(),
+    list("PQOnionPin", |c, v| visits::pin(&mut c.onion_policy, v)).live(),
     one("__LeaveStreamsUnattached", "0", |c, v| set(&mut c.leave_streams_unattached, switch(v))).live(),
     one("__DisablePredictedCircuits", "0", |c, v| set(&mut c.disable_predicted_circuits, switch(v))).live(),
 ];
@@ -290,6 +294,11 @@ fn tors_log(config: &Config) -> Option<&'static str> {
         Dialect::Tor(Verbosity::Warnings) => "warn stdout",
         _ => "notice stdout",
     })
+}
+
+/// Earlier releases took the option with any value.
+fn lenient_auto(text: &str, remarks: &mut Vec<String>) -> Parsed<Option<bool>> {
+    switch_or_auto(text).or_else(|_| lenient_switch(text, remarks).map(Some))
 }
 
 fn threads(text: &str) -> Parsed<Option<NonZeroUsize>> {

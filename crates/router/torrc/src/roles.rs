@@ -29,7 +29,7 @@ impl Config {
             pool: pqntor_paths::Settings {
                 rules: self.path_rules(),
                 use_guards: self.use_entry_guards,
-                use_vanguards: None,
+                use_vanguards: self.use_vanguards,
                 keep_spares: !self.disable_predicted_circuits,
                 build_timeout: self.circuit_build_timeout,
                 max_dirtiness: self.max_circuit_dirtiness,
@@ -37,6 +37,8 @@ impl Config {
             socks_policy: self.socks_policy.clone(),
             socks_timeout: self.socks_timeout,
             leaves_streams_unattached: self.leave_streams_unattached,
+            onion_policy: self.onion_policy.clone(),
+            is_test_network: self.testing_network,
         }
     }
 

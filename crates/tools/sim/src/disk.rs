@@ -87,4 +87,9 @@ impl Folders for Disk {
         }
         self.replace(&file.to_string_lossy(), bytes, OldContents::Dropped)
     }
+
+    fn remove(&self, file: &Path) -> io::Result<()> {
+        self.files.lock().remove(&*file.to_string_lossy());
+        Ok(())
+    }
 }

@@ -56,8 +56,13 @@ fn credentials_differ_wherever_the_cut_between_them_falls() {
 
 #[test]
 fn what_no_exit_should_see_is_refused_here() {
-    for host in ["abc.onion", "abc.ONION.", "a b", "a\0b", "a:1", ""] {
+    for host in ["a b", "a\0b", "a:1", ""] {
         assert_eq!(outcome(&named(host)).unwrap_err()[1], Status::HostUnreachable as u8);
+    }
+    for host in ["abc.onion", "abc.ONION."] {
+        let mut lookup = named(host);
+        lookup[4] = RESOLVE;
+        assert_eq!(outcome(&lookup).unwrap_err()[1], Status::HostUnreachable as u8);
     }
     let bind = [5, 1, 0, 5, 2, 0, 1, 10, 0, 0, 1, 0, 80];
     assert_eq!(outcome(&bind).unwrap_err()[1], Status::UnknownCommand as u8);

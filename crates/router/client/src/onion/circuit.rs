@@ -151,8 +151,18 @@ impl OnionCircuit {
         self.circuit().attempt(|machine, now| machine.await_service(visitor, now));
     }
 
-    pub(super) async fn joined(&self) -> Result<(), ErrandError> {
-        self.wait_for(|event| matches!(event, OnionEvent::Joined).then_some(())).await
+    /// Waits until the service has come, however long that takes.
+    pub(super) async fn joined(&self) -> Result<(), Closure> {
+        while !matches!(self.next_event().await?, OnionEvent::Joined) {}
+        Ok(())
+    }
+
+    /// Why it has closed, if it has. It must be one that has no more events to come.
+    pub(super) async fn closure(&self) -> Option<Closure> {
+        match self.circuit().is_open() {
+            true => None,
+            false => self.next_event().await.err(),
+        }
     }
 
     pub(super) fn open(&self, purpose: &Purpose) -> Result<Stream<ClientCircuit>, StreamError> {

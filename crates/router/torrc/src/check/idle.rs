@@ -55,13 +55,13 @@ const GROUPS: &[Group] = &[
         otherwise: "at a relay without a SocksPort, which builds no circuits of its own",
         options: "PQSuite PQBuild PQRequire EntryNodes MiddleNodes ExitNodes ExcludeNodes \
                   ExcludeExitNodes StrictNodes EnforceDistinctSubnets UseEntryGuards \
-                  ClientUseIPv6 CircuitBuildTimeout MaxCircuitDirtiness \
+                  ClientUseIPv6 CircuitBuildTimeout MaxCircuitDirtiness VanguardsLiteEnabled \
                   __LeaveStreamsUnattached __DisablePredictedCircuits",
     },
     Group {
         is_heeded: |c| !c.socks_ports.is_empty(),
         otherwise: "without a SocksPort",
-        options: "SocksPolicy SocksTimeout",
+        options: "SocksPolicy SocksTimeout ClientOnionAuthDir PQOnionRequire PQOnionPin",
     },
     Group {
         is_heeded: |c| !c.metrics_ports.is_empty(),
