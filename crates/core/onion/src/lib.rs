@@ -18,6 +18,7 @@ mod hs_ntor;
 mod keys;
 mod messages;
 mod ring;
+pub mod service;
 mod symmetric;
 pub mod visitor;
 mod x25519;

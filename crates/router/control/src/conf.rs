@@ -1,14 +1,20 @@
 //! GETCONF, SETCONF and RESETCONF.
 
 use crate::wire::{self, Answer, Reply};
-use pqntor_torrc::{Config, LiveConfig, Unchanged, quote};
+use pqntor_torrc::{Config, LiveConfig, SERVICE_OPTIONS, Unchanged, quote};
 
 pub(crate) fn get(config: &Config, arguments: &str) -> Answer {
     let mut lines = Vec::new();
     for name in arguments.split_whitespace() {
         let unknown = || Reply::unknown("Unrecognized configuration key", name);
         let (name, values) = config.get(name).ok_or_else(unknown)?;
-        lines.extend(describe(name, &values));
+        if name == SERVICE_OPTIONS && !config.services.is_empty() {
+            lines.extend(
+                config.service_options().flat_map(|(name, value)| describe(name, &[value])),
+            );
+        } else {
+            lines.extend(describe(name, &values));
+        }
     }
     Ok(if lines.is_empty() { Reply::ok() } else { Reply::lines(250, lines) })
 }

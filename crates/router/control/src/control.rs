@@ -5,6 +5,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Instant;
 
+use parking_lot::Mutex;
+use pqntor_service::Added;
 use strum::{EnumString, IntoStaticStr, VariantNames};
 use tokio::sync::{Notify, broadcast};
 
@@ -19,6 +21,8 @@ pub(crate) struct Control {
     pub(crate) started: Instant,
     /// The events that don't come from the client.
     pub(crate) notices: broadcast::Sender<(Kind, Reply)>,
+    /// The onion services that outlast the connection which added them.
+    pub(crate) detached: Mutex<Vec<Added>>,
     pub(crate) halt: Notify,
     pub(crate) logs: Box<dyn LogControl>,
 }
@@ -41,6 +45,7 @@ pub(crate) enum Kind {
     #[strum(serialize = "BW")]
     Bandwidth,
     ConfChanged,
+    HsDesc,
     Signal,
     StatusClient,
     /// Stem asks for it on every connection. We have nothing to report under it.

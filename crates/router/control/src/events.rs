@@ -8,10 +8,11 @@ use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 
 use crate::circuits::{circuit_line, stream_event};
-use crate::conf;
 use crate::control::{Control, Kind};
 use crate::wire::{Answer, Reply};
+use crate::{conf, services};
 use pqntor_client::{Client, Event};
+use pqntor_service::{Services, UploadEvent};
 use pqntor_torrc::Config;
 
 /// The sources of a controller's events. Each is there only while it is wanted.
@@ -19,6 +20,7 @@ pub(crate) struct Events {
     control: Arc<Control>,
     wanted: Vec<Kind>,
     client: Option<broadcast::Receiver<Event>>,
+    uploads: Option<broadcast::Receiver<UploadEvent>>,
     notices: Option<broadcast::Receiver<(Kind, Reply)>>,
     /// With the configuration as last reported.
     config: Option<(watch::Receiver<Arc<Config>>, Arc<Config>)>,
@@ -35,6 +37,7 @@ impl Events {
             control,
             wanted: Vec::new(),
             client: None,
+            uploads: None,
             notices: None,
             config: None,
             seconds: None,
@@ -53,6 +56,9 @@ impl Events {
         let wants = |kinds: &[Kind]| kinds.iter().any(|kind| wanted.contains(kind));
         keep(&mut self.client, wants(&[Kind::Circuit, Kind::Stream]), || {
             control.node.client.as_ref().map(Client::subscribe)
+        });
+        keep(&mut self.uploads, wants(&[Kind::HsDesc]), || {
+            control.node.services.as_ref().map(Services::subscribe)
         });
         keep(&mut self.notices, wants(&[Kind::Signal, Kind::StatusClient]), || {
             Some(control.notices.subscribe())
@@ -74,13 +80,16 @@ impl Events {
     /// The next event that is wanted. Cancelling loses none.
     pub async fn next(&mut self) -> Result<Reply, Overrun> {
         loop {
-            let Self { control, client, notices, config, seconds, .. } = self;
+            let Self { control, client, uploads, notices, config, seconds, .. } = self;
             let (kind, event) = tokio::select! {
                 biased;
                 event = changed(config) => (Kind::ConfChanged, event),
                 notice = receive(notices) => notice.map(|(kind, event)| (kind, Some(event)))?,
                 [read, written] = tick(seconds, control) => {
                     (Kind::Bandwidth, Some(Reply::event(format!("BW {read} {written}"))))
+                }
+                upload = receive(uploads) => {
+                    (Kind::HsDesc, Some(Kind::HsDesc.event(services::event(&upload?))))
                 }
                 event = receive(client) => {
                     let (kind, details) = match event? {

@@ -7,6 +7,7 @@ use pqntor_client::Client;
 use pqntor_dirsync::Directory;
 use pqntor_host::Environment;
 use pqntor_relay::keys::Ids;
+use pqntor_service::Services;
 use pqntor_torrc::LiveConfig;
 
 /// The public handles of a running node's roles.
@@ -16,6 +17,8 @@ pub struct Handles {
     pub config: Arc<LiveConfig>,
     pub directory: Directory,
     pub client: Option<Client>,
+    /// There whenever the client is.
+    pub services: Option<Services>,
     /// Its identities, if it is a relay.
     pub ids: Option<Ids>,
     pub listeners: Listeners,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use pqntor_directory::Relay;
 use pqntor_onion::visitor::VisitError;
+use pqntor_service::{Added, Services};
 use strum::VariantNames;
 
 use crate::VERSION;
@@ -11,28 +12,30 @@ use crate::bootstrap::Phase;
 use crate::circuits::{circuit_line, stream_line};
 use crate::control::Control;
 use crate::control::Kind;
-use crate::report::{CircuitReport, HealthReport, VisitReport};
+use crate::report::{CircuitReport, HealthReport, ServiceReport, VisitReport};
+use crate::services;
 use crate::signal::{STOPPING, Signal};
 use crate::wire::{Answer, Reply};
 use pqntor_client::Client;
 
 const VISIT: &str = "pq/onion/";
 
-pub(crate) fn get(control: &Control, arguments: &str) -> Answer {
+/// `own` are the onion services of the connection that asks.
+pub(crate) fn get(control: &Control, own: &[Added], arguments: &str) -> Answer {
     let mut keys: Vec<&str> = Vec::new();
     let mut values = Vec::new();
     // A key that is repeated is answered once, so a short command can't ask for a huge reply.
     for key in arguments.split_whitespace() {
         if !keys.contains(&key) {
             let unknown = || Reply::unknown("Unrecognized key", key);
-            values.push(value(control, key)?.ok_or_else(unknown)?);
+            values.push(value(control, own, key)?.ok_or_else(unknown)?);
             keys.push(key);
         }
     }
     Ok(Reply::values(keys.into_iter().zip(values)))
 }
 
-fn value(control: &Control, key: &str) -> Result<Option<String>, Reply> {
+fn value(control: &Control, own: &[Added], key: &str) -> Result<Option<String>, Reply> {
     let node = &control.node;
     let circuits = || node.client.as_ref().map(Client::circuits).unwrap_or_default();
     let streams = || node.client.as_ref().map(Client::streams).unwrap_or_default();
@@ -58,6 +61,12 @@ fn value(control: &Control, key: &str) -> Result<Option<String>, Reply> {
         "traffic/read" => node.env.counters.bytes_read.get().to_string(),
         "traffic/written" => node.env.counters.bytes_written.get().to_string(),
         "pq/circuits" => json(&circuits().iter().map(CircuitReport::from).collect::<Vec<_>>())?,
+        "onions/current" => services::list(own),
+        "onions/detached" => services::list(&control.detached.lock()),
+        "pq/services" => {
+            let statuses = node.services.iter().flat_map(Services::statuses);
+            json(&statuses.map(ServiceReport::from).collect::<Vec<_>>())?
+        }
         "pq/health" => json(&HealthReport::from(node.health()))?,
         "pq/counters" => json(&*node.env.counters)?,
         _ if key.starts_with(VISIT) => json(&last_visit(control, &key[VISIT.len()..]))?,

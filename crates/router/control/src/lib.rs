@@ -18,6 +18,7 @@ mod owner;
 mod port;
 mod report;
 mod run_files;
+mod services;
 mod session;
 mod signal;
 mod wire;
@@ -26,7 +27,9 @@ pub use control::LogControl;
 pub use cookie::{Cookie, Proofs};
 pub use handles::{Handles, Listeners};
 pub use port::{ControlPort, StartError};
-pub use report::{CircuitReport, HealthReport, HopReport, OnionReport, VisitReport};
+pub use report::{
+    CircuitReport, HealthReport, HopReport, OnionReport, PortReport, ServiceReport, VisitReport,
+};
 pub use run_files::remove_stale_files;
 pub use signal::Signal;
 

@@ -62,6 +62,7 @@ impl ControlPort {
             addresses,
             started: env.clock.instant(),
             notices: broadcast::Sender::new(256),
+            detached: Default::default(),
             halt: Notify::new(),
             logs: Box::new(logs),
         });

@@ -1,9 +1,10 @@
-//! The JSON of `GETINFO pq/circuits`, `pq/health`, `pq/onion` and `pqntor status`.
+//! The JSON of `GETINFO pq/circuits`, `pq/health`, `pq/onion`, `pq/services` and `pqntor status`.
 
 use serde::{Deserialize, Serialize};
 
 use crate::circuits::{purpose_name, status_name};
 use pqntor_client::{CircuitInfo, VisitOutcome};
+use pqntor_service::{Mode, Status};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CircuitReport {
@@ -45,6 +46,41 @@ pub struct HopReport {
     pub build_us: u64,
 }
 
+/// An onion service that the node hosts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServiceReport {
+    /// With `.onion`.
+    pub address: String,
+    /// A visitor who asks now finds a descriptor that leads to it.
+    pub published: bool,
+    /// Why not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The address commits to its post-quantum key. Otherwise visitors need the pin.
+    pub committed: bool,
+    /// The hash that `PQOnionPin` takes.
+    pub pin: String,
+    pub single_onion: bool,
+    /// With none, everyone may visit.
+    pub authorized_clients: usize,
+    pub introduction_points: usize,
+    /// How many of the directories that visitors ask have a descriptor that leads to it.
+    pub directories: usize,
+    /// The circuits that are joined to a visitor's.
+    pub visitors: usize,
+    pub ports: Vec<PortReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PortReport {
+    pub port: u16,
+    /// `HOST:PORT` or `unix:PATH`.
+    pub target: String,
+    /// Why the latest connection to the target failed, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+}
+
 /// Whether the node can do its job now.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HealthReport {
@@ -77,6 +113,29 @@ impl From<VisitOutcome> for VisitReport {
 impl From<Result<(), String>> for HealthReport {
     fn from(health: Result<(), String>) -> Self {
         Self { usable: health.is_ok(), reason: health.err() }
+    }
+}
+
+impl From<Status> for ServiceReport {
+    fn from(status: Status) -> Self {
+        let ports = status.ports.into_iter().map(|it| PortReport {
+            port: it.port.number,
+            target: it.port.target.to_string(),
+            problem: it.problem,
+        });
+        Self {
+            address: status.address.to_string(),
+            published: status.progress.obstacle.is_none(),
+            reason: status.progress.obstacle,
+            committed: status.pq_key.is_committed(),
+            pin: status.pq_key.pin().to_string(),
+            single_onion: status.mode == Mode::SingleOnion,
+            authorized_clients: status.authorized_clients,
+            introduction_points: status.progress.points,
+            directories: status.progress.directories,
+            visitors: status.progress.visitors,
+            ports: ports.collect(),
+        }
     }
 }
 

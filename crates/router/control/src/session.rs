@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use pqntor_service::Added;
 use pqntor_transport::Connection;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::{Instant, sleep_until, timeout};
@@ -12,7 +13,7 @@ use crate::control::Control;
 use crate::events::{Events, Overrun};
 use crate::signal::{STOPPING, Signal};
 use crate::wire::{Answer, Reply};
-use crate::{circuits, client_keys, conf, info};
+use crate::{circuits, client_keys, conf, info, services};
 
 /// How long a controller has to authenticate, and to take what is written to it.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -23,7 +24,13 @@ pub(crate) async fn run(control: Arc<Control>, stream: Connection) {
     let (reader, mut writer) = tokio::io::split(stream);
     let mut commands = Commands::new(reader);
     let mut events = Events::new(control.clone());
-    let mut session = Session { control, login: Login::default(), is_over: false, halts: false };
+    let mut session = Session {
+        control,
+        login: Login::default(),
+        services: Vec::new(),
+        is_over: false,
+        halts: false,
+    };
     let login_deadline = Instant::now() + PATIENCE;
 
     while !session.is_over {
@@ -57,6 +64,8 @@ pub(crate) async fn run(control: Arc<Control>, stream: Connection) {
 struct Session {
     control: Arc<Control>,
     login: Login,
+    /// The onion services that end with this connection.
+    services: Vec<Added>,
     /// The reply in hand is the last.
     is_over: bool,
     /// The node ends when this connection does.
@@ -72,7 +81,7 @@ impl Session {
             "QUIT" => Ok(self.last_words(Reply::new(250, "closing connection"))),
             _ if !self.login.is_trusted() => self.log_in(&command, arguments),
             "PROTOCOLINFO" | "AUTHCHALLENGE" | "AUTHENTICATE" => self.log_in(&command, arguments),
-            "GETINFO" => info::get(&self.control, arguments),
+            "GETINFO" => info::get(&self.control, &self.services, arguments),
             "GETCONF" => conf::get(&node.config.get(), arguments),
             "SETCONF" | "RESETCONF" => conf::set(&node.config, arguments),
             "SETEVENTS" => events.set(arguments),
@@ -83,6 +92,8 @@ impl Session {
             "ONION_CLIENT_AUTH_ADD" => client_keys::add(node, arguments),
             "ONION_CLIENT_AUTH_REMOVE" => client_keys::remove(node, arguments),
             "ONION_CLIENT_AUTH_VIEW" => client_keys::view(node, arguments),
+            "ADD_ONION" => services::add(&self.control, &mut self.services, arguments),
+            "DEL_ONION" => services::remove(&self.control, &mut self.services, arguments),
             "SIGNAL" => self.signal(arguments),
             "USEFEATURE" => use_features(arguments),
             "TAKEOWNERSHIP" | "DROPOWNERSHIP" => {

@@ -11,6 +11,7 @@ use pqntor_dirsync::{Directory, Follower, Server, Source};
 use pqntor_host::{Environment, Folders, Scope, Store, SystemFolders, store};
 use pqntor_relay::Relay;
 use pqntor_relay::keys::{Keyring, RelayKeys};
+use pqntor_service::Services;
 use pqntor_torrc::{Config, LiveConfig};
 use pqntor_transport::{
     BindError, Connector, KeySource, Listener, Network, Resolver, SystemResolver, Tcp,
@@ -46,6 +47,8 @@ pub enum StartError {
     Relay(#[from] pqntor_relay::StartError),
     #[error(transparent)]
     ClientKeys(#[from] KeyFolderError),
+    #[error(transparent)]
+    Service(#[from] pqntor_service::Error),
     #[error(transparent)]
     Control(#[from] pqntor_control::StartError),
     #[error(transparent)]
@@ -97,7 +100,7 @@ impl Node {
             None => (None, None),
         };
         let Groundwork {
-            around: Surroundings { env, network, store, .. },
+            around: Surroundings { env, network, resolver, store, folders },
             directory,
             links,
             connector,
@@ -112,6 +115,13 @@ impl Node {
             Client::start(config.client_settings(), parts)
         });
         let client = client.transpose()?;
+        let services = client.clone().map(|client| {
+            let (env, directory, network) = (env.clone(), directory.clone(), network.clone());
+            let parts =
+                pqntor_service::Parts { env, client, directory, network, resolver, folders };
+            Services::start(&config.service_settings(), parts)
+        });
+        let services = services.transpose()?;
         if authority.is_none() {
             let follower = Follower {
                 directory: directory.clone(),
@@ -124,16 +134,20 @@ impl Node {
         }
 
         let (ids, own_client) = (relay.as_ref().map(Relay::ids), client.clone());
+        let own_services = services.clone();
         let config = Arc::new(LiveConfig::new(config, move |config| {
             connector.set_dials_ipv6(config.dials_ipv6());
             own_client.iter().for_each(|client| client.reconfigure(config.client_settings()));
+            own_services.iter().for_each(Services::apply_prepared);
             relay.iter().for_each(|relay| relay.reconfigure(config.relay_settings()));
             authority.iter().for_each(|it| it.reconfigure(config.authority_settings()));
         }));
         config.prepare_changes_by(move |config| {
             onion_keys.reread(config.onion_auth_folder.as_deref()).map_err(io::Error::other)
         });
-        let handles = Handles { env, config, directory, client, ids, listeners };
+        let own_services = services.clone();
+        config.prepare_changes_by(move |config| prepare_services(own_services.as_ref(), config));
+        let handles = Handles { env, config, directory, client, services, ids, listeners };
         Metrics::new(handles.clone(), links, network).serve(ports.metrics);
         Ok(Self { handles, _tasks: scope })
     }
@@ -211,6 +225,14 @@ impl<'a> Groundwork<'a> {
             dir_port,
         };
         Ok((relay, Some(Authority::start(settings, parts))))
+    }
+}
+
+fn prepare_services(services: Option<&Services>, config: &Config) -> io::Result<()> {
+    match services {
+        Some(services) => services.prepare(&config.service_settings()).map_err(io::Error::other),
+        None if config.services.is_empty() => Ok(()),
+        None => Err(io::Error::other("a relay's first onion service needs a restart")),
     }
 }
 

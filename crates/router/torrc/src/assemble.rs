@@ -8,7 +8,7 @@ use crate::error::{Complaint, Error, Report};
 use crate::options::{self, Kind, Known, OPTIONS, Setting};
 use crate::origin::{MARKS, Origin, Torrc, replace};
 use crate::syntax::{self, Line};
-use crate::{Config, check};
+use crate::{Config, check, services};
 
 impl Config {
     /// Reads a torrc file, and those that it includes.
@@ -57,6 +57,7 @@ impl Config {
             }
         }
         OPTIONS.iter().for_each(|option| config.apply(option, &mut report));
+        config.services = services::read(&config.service_lines().collect::<Vec<_>>(), &mut report);
         check::finish(&mut config, &mut report);
         config.warnings = report.conclude()?;
         Ok(config)
@@ -70,7 +71,9 @@ impl Config {
             return report.refuse_option(meant, line.complaint(options::unknown(typed)));
         };
         let name = known.name();
-        if line.name.starts_with('/') || line.value.is_empty() {
+        // If it were skipped, the ports below it would open at the address of the service above.
+        let starts_service = name == services::FOLDER && line.place.is_some();
+        if line.name.starts_with('/') || line.value.is_empty() && !starts_service {
             return self.admit_blank(known, &line, report);
         }
         if let Known::Foreign(_, verdict) = known {
@@ -103,8 +106,10 @@ impl Config {
     fn admit_blank(&mut self, known: Known, line: &Line, report: &mut Report) {
         let (name, is_removal) = (known.name(), line.name.starts_with('/'));
         // As in tor, a blank line of a list is skipped: it must not wipe an exit policy.
-        let is_list = known.kind() == Kind::List;
-        if is_removal || !is_list {
+        let is_list = matches!(known.kind(), Kind::List | Kind::Service);
+        if is_removal && name == services::FOLDER {
+            self.source.lines.retain(|earlier| !options::is_of_a_service(&earlier.name));
+        } else if is_removal || !is_list {
             self.source.lines.retain(|earlier| earlier.name != name);
         }
         if is_removal && !line.value.is_empty() {

@@ -8,16 +8,12 @@ use crate::values::is_zero;
 /// Refused unless they are turned off, each group for the reason given.
 const MISLEADING: &[(&str, &str)] = &[
     (
-        "onion services are not supported",
-        "HiddenServiceAllowUnknownPorts HiddenServiceDir \
-         HiddenServiceDirGroupReadable HiddenServiceEnableIntroDoSBurstPerSec \
-         HiddenServiceEnableIntroDoSDefense HiddenServiceEnableIntroDoSRatePerSec \
-         HiddenServiceExportCircuitID HiddenServiceMaxStreams HiddenServiceMaxStreamsCloseCircuit \
-         HiddenServiceNonAnonymousMode HiddenServiceNumIntroductionPoints \
-         HiddenServiceOnionBalanceInstance HiddenServicePort HiddenServicePoWDefensesEnabled \
-         HiddenServicePoWQueueBurst HiddenServicePoWQueueRate HiddenServiceSingleHopMode \
-         HiddenServiceVersion HSLayer2Nodes HSLayer3Nodes",
+        "visitors would not be asked for proof of work; HiddenServiceEnableIntroDoSDefense limits them",
+        "HiddenServicePoWDefensesEnabled",
     ),
+    ("the server would not get the header that it expects", "HiddenServiceExportCircuitID"),
+    ("introductions for the front end's address would fail", "HiddenServiceOnionBalanceInstance"),
+    ("other relays than these would be used", "HSLayer2Nodes HSLayer3Nodes"),
     (
         "bridges and pluggable transports are not supported",
         "__ExtORPort AlternateBridgeAuthority Bridge BridgeAuthoritativeDir BridgeRelay \
@@ -67,7 +63,7 @@ const MISLEADING: &[(&str, &str)] = &[
 
 /// Those of the options above that tor doesn't turn off at zero.
 const ZERO_IS_A_VALUE: &str = "__OwningControllerFD BandwidthBurst BandwidthRate \
-    HiddenServiceDir KeyDirectory User";
+    KeyDirectory User";
 
 /// Refused when they are turned off.
 const ALWAYS_ON: &str = "ClientUseIPv4 PublishServerDescriptor RefuseUnknownExits";
@@ -119,7 +115,8 @@ const HARMLESS: &str = "__AllDirActionsPrivate __AlwaysCongestionControl __Disab
      FetchDirInfoExtraEarly FetchHidServDescriptors FetchServerDescriptors \
      FetchUselessDescriptors FetchV2Networkstatus FirewallPorts GeoIPExcludeUnknown GeoIPFile \
      GeoIPv6File Group GuardfractionFile GuardLifetime HardwareAccel HeartbeatPeriod \
-     HiddenServiceAuthorizeClient HiddenServiceStatistics HidServAuth HidServDirectoryV2 \
+     HiddenServiceAuthorizeClient HiddenServicePoWQueueBurst HiddenServicePoWQueueRate \
+     HiddenServiceStatistics HidServAuth HidServDirectoryV2 \
      HTTPProxyAuthenticator HTTPSProxyAuthenticator KeepalivePeriod KeepBindCapabilities \
      KeyDirectoryGroupReadable KISTSchedRunInterval KISTSockBufSizeFactor LogMessageDomains \
      LogTimeGranularity LongLivedPorts MainloopStats \

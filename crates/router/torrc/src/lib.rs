@@ -19,6 +19,7 @@ mod options;
 mod origin;
 mod password;
 mod roles;
+mod services;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -38,17 +39,19 @@ use pqntor_handshake::Suite;
 use pqntor_identity::{PqId, RsaId};
 use pqntor_onion::visitor::Policy;
 use pqntor_paths::{Build, NodeSet, Requirement};
+use pqntor_service::Configured;
 use pqntor_transport::AddressPolicy;
 
 pub use self::command_line::{Action, CommandLine, Dump, KeyKind};
 pub use self::error::Error;
 pub use self::listener::Port;
 pub use self::live::{LiveConfig, Unchanged};
-use self::options::Known;
 pub use self::options::option_names;
+use self::options::{Kind, Known};
 pub use self::origin::Verbosity;
 use self::origin::{Dialect, Origin};
 pub use self::password::PasswordHash;
+pub use self::services::SERVICE_OPTIONS;
 use self::syntax::Line;
 pub use self::syntax::{quote, unquote};
 
@@ -136,6 +139,10 @@ pub struct Config {
     pub onion_policy: Policy,
     pub onion_auth_folder: Option<PathBuf>,
 
+    pub services: Vec<Configured>,
+    /// No service of this node hides where it is.
+    pub single_onion: bool,
+
     /// What the user should know about this torrc, though it is usable.
     pub warnings: Vec<String>,
     source: Source,
@@ -148,6 +155,7 @@ struct Source {
     lines: Vec<Line>,
     client_only: bool,
     v3_authority: bool,
+    non_anonymous: bool,
     exit_relay: Option<bool>,
     exit_rules: ExitPolicy,
     reduced_exit_policy: bool,
@@ -162,9 +170,9 @@ impl Config {
         !self.or_ports.is_empty()
     }
 
-    /// Whether this node builds circuits, for SOCKS users or for a controller alone.
+    /// Whether this node builds circuits, for SOCKS users, onion services or a controller alone.
     pub fn is_client(&self) -> bool {
-        !self.socks_ports.is_empty() || !self.is_relay()
+        !self.socks_ports.is_empty() || !self.is_relay() || self.is_given(services::FOLDER)
     }
 
     /// Whether this node may open a link over IPv6. A relay must, to extend others' circuits.
@@ -199,11 +207,18 @@ impl Config {
 
     /// Every option that has a value, given or by default, as a torrc.
     pub fn full_text(&self) -> String {
-        let options = Known::all().filter_map(|known| self.get(known.name()));
+        let options = Known::all().filter(|known| known.kind() != Kind::Service);
+        let options = options.filter_map(|known| self.get(known.name()));
         let lines = |(name, values): (_, Vec<_>)| {
             values.into_iter().map(move |value| syntax::write(name, value))
         };
-        options.flat_map(lines).collect()
+        let services = self.service_options().map(|(name, value)| syntax::write(name, value));
+        options.flat_map(lines).chain(services).collect()
+    }
+
+    /// The names and values of the onion services' options, in the order that gives them their sense.
+    pub fn service_options(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.service_lines().map(|line| (&*line.name, &*line.value))
     }
 
     /// An option's proper name and its values, or `None` if neither tor nor we have it.
@@ -223,6 +238,10 @@ impl Config {
 
     fn lines<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Line> {
         self.source.lines.iter().filter(move |line| line.name == name)
+    }
+
+    fn service_lines(&self) -> impl Iterator<Item = &Line> {
+        self.source.lines.iter().filter(|line| options::is_of_a_service(&line.name))
     }
 
     /// Whether this is a torrc for tor, which knows nothing of post-quantum trust or paths.

@@ -115,6 +115,22 @@ pub(super) const OPTIONS: &[Setting] = &[
     list("PQOnionPin", |c, v| visits::pin(&mut c.onion_policy, v)).live(),
     one("__LeaveStreamsUnattached", "0", |c, v| set(&mut c.leave_streams_unattached, switch(v))).live(),
     one("__DisablePredictedCircuits", "0", |c, v| set(&mut c.disable_predicted_circuits, switch(v))).live(),
+
+    of_a_service("HiddenServiceDir"),
+    of_a_service("HiddenServiceDirGroupReadable"),
+    of_a_service("HiddenServicePort"),
+    of_a_service("HiddenServiceVersion"),
+    of_a_service("HiddenServiceAllowUnknownPorts"),
+    of_a_service("HiddenServiceMaxStreams"),
+    of_a_service("HiddenServiceMaxStreamsCloseCircuit"),
+    of_a_service("HiddenServiceNumIntroductionPoints"),
+    of_a_service("HiddenServiceEnableIntroDoSDefense"),
+    of_a_service("HiddenServiceEnableIntroDoSRatePerSec"),
+    of_a_service("HiddenServiceEnableIntroDoSBurstPerSec"),
+    of_a_service("HiddenServicePQOnly"),
+    of_a_service("HiddenServiceOptions"),
+    one("HiddenServiceSingleHopMode", "0", |c, v| set(&mut c.single_onion, switch(v))),
+    one("HiddenServiceNonAnonymousMode", "0", |c, v| set(&mut c.source.non_anonymous, switch(v))),
 ];
 
 /// Other names that tor accepts for the options above.
@@ -157,6 +173,8 @@ pub(super) enum Kind {
     List,
     /// Each adds relays, and a blank one starts afresh.
     Nodes,
+    /// Each belongs to one onion service. All such lines are read, and replaced, together.
+    Service,
 }
 
 /// An option of ours, or one that only tor has.
@@ -195,6 +213,10 @@ impl Known {
 /// The name of every option that a torrc may hold or that is refused with a reason.
 pub fn option_names() -> impl Iterator<Item = &'static str> {
     Known::all().map(Known::name).chain(ALIASES.iter().map(|(alias, _)| *alias))
+}
+
+pub(super) fn is_of_a_service(name: &str) -> bool {
+    Known::find(name).is_some_and(|known| known.kind() == Kind::Service)
 }
 
 /// The complaint about an unknown option, with the nearest known name if there is a near one.
@@ -264,6 +286,11 @@ const fn list(name: &'static str, apply: Apply) -> Setting {
 
 const fn nodes(name: &'static str, apply: Apply) -> Setting {
     Setting { kind: Kind::Nodes, ..one(name, "", apply) }
+}
+
+/// [`services`](super::services) reads these.
+const fn of_a_service(name: &'static str) -> Setting {
+    Setting { kind: Kind::Service, ..one(name, "", |_, _| Ok(())).live() }
 }
 
 fn set<T>(field: &mut T, value: Parsed<T>) -> Parsed<()> {

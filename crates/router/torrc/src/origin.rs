@@ -6,7 +6,8 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::Report;
-use crate::options::Known;
+use crate::options::{Kind, Known};
+use crate::services::SERVICE_OPTIONS;
 use crate::syntax::{self, Line};
 
 /// Before an option's name, `+` adds to its earlier lines and `/` removes them.
@@ -80,7 +81,10 @@ pub(crate) fn replace(lines: Vec<Line>, changes: &[(String, String)]) -> Vec<Lin
 }
 
 fn overlay(mut lower: Vec<Line>, upper: Vec<Line>) -> Vec<Line> {
-    let proper = |line: &Line| Known::find(line.name.trim_start_matches(MARKS)).map(Known::name);
+    let proper = |line: &Line| {
+        let known = Known::find(line.name.trim_start_matches(MARKS))?;
+        Some(if known.kind() == Kind::Service { SERVICE_OPTIONS } else { known.name() })
+    };
     let replacing = upper.iter().filter(|line| !line.name.starts_with('+'));
     let replaced: Vec<_> = replacing.filter_map(proper).collect();
     lower.retain(|line| proper(line).is_none_or(|name| !replaced.contains(&name)));

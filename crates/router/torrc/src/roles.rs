@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use pqntor_paths::Rules;
 use pqntor_relay::keys::Lifetimes;
+use pqntor_service::Mode;
 
 use crate::Config;
 use crate::listener::{Family, Port};
@@ -38,6 +39,14 @@ impl Config {
             socks_timeout: self.socks_timeout,
             leaves_streams_unattached: self.leave_streams_unattached,
             onion_policy: self.onion_policy.clone(),
+            is_test_network: self.testing_network,
+        }
+    }
+
+    pub fn service_settings(&self) -> pqntor_service::Settings {
+        pqntor_service::Settings {
+            services: self.services.clone(),
+            mode: if self.single_onion { Mode::SingleOnion } else { Mode::Hidden },
             is_test_network: self.testing_network,
         }
     }

@@ -12,7 +12,7 @@ use crate::syntax::Line;
 use crate::values::{Parsed, path, switch};
 
 /// The name under which a controller reads all of these lines, in their order.
-pub(super) const ALL: &str = "HiddenServiceOptions";
+pub const SERVICE_OPTIONS: &str = "HiddenServiceOptions";
 /// The option that starts a service.
 pub(super) const FOLDER: &str = "HiddenServiceDir";
 const PORT: &str = "HiddenServicePort";
@@ -59,6 +59,7 @@ fn read_one(section: &[&Line], report: &mut Report) -> Configured {
 fn apply(service: &mut Configured, name: &str, value: &str) -> Parsed<()> {
     let options = &mut service.options;
     match name {
+        FOLDER if value.is_empty() => return Err("it needs the path of a folder".into()),
         FOLDER => service.folder = path(value)?,
         PORT => options.ports.push(port(value)?),
         "HiddenServiceVersion" if value == "3" => {}

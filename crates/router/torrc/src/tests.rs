@@ -1,5 +1,6 @@
 mod effects;
 mod errors;
+mod services;
 mod warnings;
 
 use std::fs;

@@ -33,5 +33,5 @@ pub use disk::Disk;
 pub use faults::{Episode, Fault, Schedule};
 pub use internet::LinkState;
 pub use machine::Machine;
-pub use simulation::{Layout, Simulation, until};
+pub use simulation::{Layout, SERVICE_FOLDER, Simulation, until};
 pub use web::{Download, Failure, SERVER};

@@ -12,6 +12,7 @@ use pqntor_control::Handles;
 use pqntor_host::{Clock, Environment, Random, Store, Tasks, WallClock};
 use pqntor_node::{Node, StartError, Surroundings};
 use pqntor_relay::keys::Ids;
+use pqntor_service::{Services, Status};
 use pqntor_torrc::Config;
 use pqntor_transport::Network;
 use tokio::time::sleep;
@@ -125,7 +126,14 @@ impl Machine {
 
     /// Changes an option in its torrc, and in its node if that is running.
     pub fn set(&self, option: &str, value: &str) {
-        let (change, mut config) = ([(option.into(), value.into())], self.config.lock());
+        self.set_all(&[(option, value)]);
+    }
+
+    /// Changes several at once, as those of onion services must be. Their folders are read again.
+    pub fn set_all(&self, options: &[(&str, &str)]) {
+        let change: Vec<_> =
+            options.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let mut config = self.config.lock();
         *config = config.with(&change).unwrap();
         if let Some(node) = &*self.node.lock() {
             self.author.signing(|| node.handles().config.change(&change)).unwrap();
@@ -148,6 +156,28 @@ impl Machine {
 
     pub fn client(&self) -> Client {
         self.node().client.unwrap_or_else(|| panic!("{} is no client", self.name()))
+    }
+
+    /// How its first onion service fares.
+    pub fn service(&self) -> Status {
+        let first = self.node().services.iter().flat_map(Services::statuses).next();
+        first.unwrap_or_else(|| panic!("{} has no onion service", self.name()))
+    }
+
+    /// That service's address, with `.onion`.
+    pub fn onion(&self) -> String {
+        self.service().address.to_string()
+    }
+
+    /// Waits until visitors can find that service, and panics if that takes five minutes.
+    pub async fn published(&self) {
+        for _ in 0..3000 {
+            if self.service().progress.obstacle.is_none() {
+                return;
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
+        panic!("{} is not published: {:?}", self.name(), self.service().progress);
     }
 
     /// The nicknames in its node's usable consensus, sorted.
@@ -179,7 +209,12 @@ impl Machine {
     }
 
     pub async fn get_as(&self, user: Option<&str>, len: u64) -> Result<(), Failure> {
-        let mut download = self.connect(SERVER, user).await?;
+        self.get_from(SERVER, user, len).await
+    }
+
+    /// The same from a host that leads to the server, such as an onion service.
+    pub async fn get_from(&self, host: &str, user: Option<&str>, len: u64) -> Result<(), Failure> {
+        let mut download = self.connect(host, user).await?;
         download.ask(len, Duration::ZERO).await?;
         download.finish().await
     }

@@ -24,6 +24,8 @@ use crate::process::Process;
 use crate::web::{self, SERVER_ADDRESS};
 
 const AUTHORITY: &str = "authority";
+/// Where a service has its keys, on its machine's [`Disk`].
+pub const SERVICE_FOLDER: &str = "/service";
 /// How much of the journal a failed story prints.
 const LINES_SHOWN: usize = 120;
 
@@ -135,6 +137,13 @@ impl Simulation {
     /// Adds a client with these further lines in its torrc, and doesn't start it.
     pub fn add_client(&mut self, name: &str, lines: &str) -> Arc<Machine> {
         self.add(name, Disk::default(), None, lines)
+    }
+
+    /// Adds a client that offers the web server as an onion service, and doesn't start it.
+    pub fn add_service(&mut self, name: &str, lines: &str) -> Arc<Machine> {
+        let service =
+            format!("HiddenServiceDir {SERVICE_FOLDER}\nHiddenServicePort 80 {SERVER_ADDRESS}");
+        self.add_client(name, &format!("{service}\n{lines}"))
     }
 
     pub fn machines(&self) -> impl Iterator<Item = &Arc<Machine>> {

@@ -92,7 +92,8 @@ mod tests {
     fn the_lines_for_one_port_share_its_streams() {
         let (mut options, rng) = (web(), &mut StdRng::seed_from_u64(1));
         options.ports.push(Port::parse("80", Some("8081")).unwrap());
-        let verdicts: Vec<_> = (0..20).map(|_| Gate::default().judge(&options, 80, 0, rng)).collect();
+        let verdicts: Vec<_> =
+            (0..20).map(|_| Gate::default().judge(&options, 80, 0, rng)).collect();
         assert!(options.ports.iter().all(|port| verdicts.contains(&Connect(&port.target))));
     }
 }

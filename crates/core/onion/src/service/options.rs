@@ -1,8 +1,11 @@
 //! What the operator chooses for one service.
 
+use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+
+use crate::messages::RateLimit;
 
 /// Linux has room for this many bytes in a socket's path.
 const MAX_SOCKET_PATH: usize = 107;
@@ -35,7 +38,7 @@ pub struct Port {
 }
 
 /// A server behind a service.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Target {
     Address(SocketAddr),
     Name { host: String, port: u16 },
@@ -45,6 +48,12 @@ pub enum Target {
 impl Options {
     /// The values that [`Self::points`] may have.
     pub const POINTS: RangeInclusive<u8> = 3..=20;
+
+    /// What the introduction points are asked to keep to.
+    pub(super) fn rate_limit(&self) -> Option<RateLimit> {
+        let (per_second, burst) = (self.introductions_per_second, self.introduction_burst);
+        self.limits_introductions.then_some(RateLimit { per_second, burst })
+    }
 }
 
 impl Default for Options {
@@ -68,7 +77,21 @@ impl Port {
     /// to 127.0.0.1, and the port to the onion address's.
     pub fn parse(number: &str, target: Option<&str>) -> Result<Self, String> {
         let number = port_number(number)?;
-        Ok(Self { number, target: target.map_or(Ok(local(number)), |it| parse_target(it, number))? })
+        Ok(Self {
+            number,
+            target: target.map_or(Ok(local(number)), |it| parse_target(it, number))?,
+        })
+    }
+}
+
+/// In the form that [`Port::parse`] reads, but for quotes.
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Address(address) => address.fmt(f),
+            Self::Name { host, port } => write!(f, "{host}:{port}"),
+            Self::Unix(path) => write!(f, "unix:{}", path.display()),
+        }
     }
 }
 
@@ -158,7 +181,8 @@ mod tests {
             assert!(Port::parse(number, None).is_err(), "{number}");
         }
         let long = format!("unix:/{}", "a".repeat(MAX_SOCKET_PATH));
-        let targets = ["", "0", "web", "10.0.0.256:1", "a:0", "http://a:1", "unix:", "unix:a b", "é"];
+        let targets =
+            ["", "0", "web", "10.0.0.256:1", "a:0", "http://a:1", "unix:", "unix:a b", "é"];
         for target in targets.into_iter().chain([&*long, "10.0.0.1 81"]) {
             assert!(Port::parse("80", Some(target)).is_err(), "{target}");
         }

@@ -10,8 +10,8 @@ use ctr::cipher::{KeyIvInit, StreamCipher};
 use sha3::{Digest, Sha3_256};
 use zeroize::Zeroizing;
 
-/// Three days, where tor stops too.
-const MAX_SECONDS: u64 = 1 << 18;
+/// Over twice the longest period.
+const MAX_SECONDS: u64 = 1 << 21;
 
 /// The counter of one blinded key.
 pub(super) struct Revisions {
@@ -23,16 +23,17 @@ pub(super) struct Revisions {
 }
 
 impl Revisions {
-    pub(super) fn new(blinded_secret: &[u8; 64]) -> Self {
-        let hash = Sha3_256::new_with_prefix("rev-counter-generation\0").chain_update(blinded_secret);
+    pub(super) fn new(blinded_secret: &[u8]) -> Self {
+        let hash =
+            Sha3_256::new_with_prefix("rev-counter-generation\0").chain_update(blinded_secret);
         Self::with_key(&Zeroizing::new(hash.finalize().into()))
     }
 
-    /// The counter for a descriptor that is made so long after its key came into use. It is higher
+    /// The counter for a descriptor that is made in this second of its key's use. It is higher
     /// than the last, even if the clock has not moved on.
     pub(super) fn next(&mut self, seconds: u64) -> u64 {
         let mut block = [0; 1024];
-        while let due @ 1.. = (seconds + 1).min(MAX_SECONDS).saturating_sub(self.seconds) {
+        while let due @ 1.. = seconds.min(MAX_SECONDS).saturating_sub(self.seconds) {
             let block = &mut block[..(2 * due as usize).min(1024)];
             block.fill(0);
             self.amounts.apply_keystream(block);

@@ -1,19 +1,33 @@
 //! How many visitors a service takes on.
 //!
 //! An introduction costs its sender one cell, and the service a whole circuit. So the service
-//! builds those circuits at a bounded rate, and drops the introductions beyond it.
+//! builds those circuits at a bounded rate, and drops the introductions beyond it. What a flood can
+//! take from the streams that are open is thus bounded too.
 
 use std::time::{Duration, Instant};
+
+use crate::hs_ntor::Introduction;
 
 /// Circuits that are on their way to a rendezvous point.
 pub(super) const MAX_PENDING: usize = 128;
 /// Those, and the circuits that have been joined to a visitor's.
 pub(super) const MAX_VISITS: usize = 4096;
-/// A hundred circuits a second take about a tenth of a core.
-pub(super) const SPACING: Duration = Duration::from_millis(10);
-pub(super) const BURST: u32 = 200;
+pub(super) const CIRCUITS: Rate = Rate { spacing: Duration::from_millis(20), burst: 200 };
+/// Decrypting takes one X25519 operation, also for an introduction that turns out to be junk.
+pub(super) const DECRYPTIONS: Rate = Rate { spacing: Duration::from_micros(500), burst: 500 };
 /// A visitor gives up at about this time, so a second attempt would find nobody.
 const RETRY_WITHIN: Duration = Duration::from_secs(30);
+
+/// An introduction that is to be answered.
+#[derive(Debug)]
+pub struct Visit {
+    pub introduction: Introduction,
+    /// For a classical visitor. `None` stands for fixed windows.
+    pub sendme_increment: Option<u8>,
+    /// Its introduction point is now due to be replaced, so the service must be polled.
+    pub wears_out_point: bool,
+    pub(super) began: Instant,
+}
 
 /// Why an introduction gets no answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,12 +41,30 @@ pub enum Refusal {
     Classical,
 }
 
+pub(super) struct Rate {
+    pub(super) spacing: Duration,
+    pub(super) burst: u32,
+}
+
 #[derive(Default)]
 pub(super) struct Visits {
     pending: usize,
     joined: usize,
-    /// Each admission moves this on by [`SPACING`], and it may run a burst ahead of the clock.
+    circuits: Pace,
+    decryptions: Pace,
+}
+
+/// Each turn moves this time on by a rate's spacing, and it may run a burst ahead of the clock.
+#[derive(Default)]
+struct Pace {
     booked_until: Option<Instant>,
+}
+
+impl Visit {
+    /// How long a joined circuit waits for its first stream. Idle ones would use up the room.
+    pub const FIRST_STREAM: Duration = Duration::from_secs(60);
+    /// How long it is kept without a stream after that. Visitors use one for ten minutes.
+    pub const IDLE: Duration = Duration::from_mins(10);
 }
 
 impl Refusal {
@@ -47,21 +79,25 @@ impl Refusal {
     }
 }
 
-/// Whether a first attempt to reach a rendezvous point, which failed after this time, gets a second.
-pub fn deserves_retry(took: Duration) -> bool {
-    took < RETRY_WITHIN
-}
-
 impl Visits {
     pub(super) fn has_room(&self, now: Instant) -> bool {
         self.pending < MAX_PENDING
             && self.pending + self.joined < MAX_VISITS
-            && self.booked_until.is_none_or(|until| until < now + BURST * SPACING)
+            && self.circuits.allows(&CIRCUITS, now)
     }
 
+    pub(super) fn take_turn_to_decrypt(&mut self, now: Instant) -> bool {
+        self.decryptions.take_turn(&DECRYPTIONS, now)
+    }
+
+    pub(super) fn take_turn_to_retry(&mut self, visit: &Visit, now: Instant) -> bool {
+        now < visit.began + RETRY_WITHIN && self.circuits.take_turn(&CIRCUITS, now)
+    }
+
+    /// Call it only if there [is room](Self::has_room).
     pub(super) fn begin(&mut self, now: Instant) {
         self.pending += 1;
-        self.booked_until = Some(self.booked_until.map_or(now, |until| until.max(now)) + SPACING);
+        self.circuits.take_turn(&CIRCUITS, now);
     }
 
     pub(super) fn arrive(&mut self, is_joined: bool) {
@@ -75,5 +111,20 @@ impl Visits {
 
     pub(super) fn joined(&self) -> usize {
         self.joined
+    }
+}
+
+impl Pace {
+    fn allows(&self, rate: &Rate, now: Instant) -> bool {
+        self.booked_until.is_none_or(|until| until < now + rate.burst * rate.spacing)
+    }
+
+    fn take_turn(&mut self, rate: &Rate, now: Instant) -> bool {
+        let is_allowed = self.allows(rate, now);
+        if is_allowed {
+            self.booked_until =
+                Some(self.booked_until.map_or(now, |it| it.max(now)) + rate.spacing);
+        }
+        is_allowed
     }
 }

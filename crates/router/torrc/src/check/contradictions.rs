@@ -10,7 +10,8 @@ use crate::Config;
 use crate::error::Report;
 
 pub(super) fn refuse(config: &Config, report: &mut Report) {
-    for finding in of_trust_and_handshakes(config).into_iter().chain(of_roles(config)) {
+    let findings = [of_trust_and_handshakes(config), of_roles(config), of_services(config)];
+    for finding in findings.into_iter().flatten() {
         if finding.applies && finding.options.iter().all(|option| report.knows(option)) {
             report.refuse(finding.complaint(config));
         }
@@ -109,6 +110,28 @@ fn of_roles(c: &Config) -> Vec<Finding> {
                 && c.control_ports.iter().any(|port| !port.address.ip().is_loopback()),
             options: &["ControlPort", "CookieAuthentication", "HashedControlPassword"],
             message: "a ControlPort beyond loopback needs HashedControlPassword or CookieAuthentication 1",
+        },
+    ]
+}
+
+fn of_services(c: &Config) -> Vec<Finding> {
+    vec![
+        Finding {
+            applies: c.single_onion != c.source.non_anonymous,
+            options: &["HiddenServiceSingleHopMode", "HiddenServiceNonAnonymousMode"],
+            message: "to give up the services' anonymity, set both HiddenServiceSingleHopMode 1 and \
+                      HiddenServiceNonAnonymousMode 1",
+        },
+        Finding {
+            applies: c.single_onion && c.source.non_anonymous && !c.socks_ports.is_empty(),
+            options: &["HiddenServiceNonAnonymousMode", "SocksPort"],
+            message: "a node whose services show where it is can't hide its users; set SocksPort 0",
+        },
+        Finding {
+            applies: !c.services.is_empty()
+                && c.lines("PublishHidServDescriptors").any(|line| line.value == "0"),
+            options: &["PublishHidServDescriptors"],
+            message: "pqntor cannot turn PublishHidServDescriptors off; remove the line, or the service",
         },
     ]
 }

@@ -54,6 +54,18 @@ fn risks(c: &Config) -> Vec<Finding> {
                       consensus that it caches; add one, or say PQTrust classical",
         },
         Finding {
+            applies: c.single_onion,
+            options: &["HiddenServiceNonAnonymousMode"],
+            message: "the onion services of this node do not hide where it is, and a key that has \
+                      been used so can never serve a hidden one",
+        },
+        Finding {
+            applies: c.is_relay() && !c.services.is_empty() && !c.single_onion,
+            options: &["HiddenServiceDir"],
+            message: "a relay's address and outages are public, and can give away an onion service \
+                      that shares them; host it at a node without an ORPort",
+        },
+        Finding {
             applies: c.is_control_open() && !c.control_ports.is_empty(),
             options: &["ControlPort"],
             message: "any program on this host can control this node; set CookieAuthentication 1",

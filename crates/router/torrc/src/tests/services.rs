@@ -17,6 +17,7 @@ fn each_option_belongs_to_the_folder_above_it() {
     });
     assert_eq!(seen.collect::<Vec<_>>(), ["/srv/web 2 false 3 0", "/srv/ssh 1 true 5 9"]);
     assert_eq!(config.warnings, [""; 0]);
+    assert_eq!(Config::parse(&config.full_text()).unwrap().services, config.services);
 }
 
 #[test]
@@ -57,17 +58,21 @@ fn giving_up_anonymity_takes_both_options_and_no_socks_port() {
     assert!(refusal(&format!("SocksPort 0\n{single}")).contains("set both"));
     assert!(refusal(&format!("SocksPort 0\n{open}")).contains("set both"));
     assert!(refusal(&format!("{single}{open}")).contains("SocksPort 0"));
-    assert!(config(&format!("SocksPort 0\n{single}{open}")).service_settings().is_single_onion);
+    let settings = config(&format!("SocksPort 0\n{single}{open}")).service_settings();
+    assert_eq!(settings.mode, pqntor_service::Mode::SingleOnion);
 }
 
 #[test]
 fn a_change_to_any_of_them_replaces_all_services() {
     let change = |lines: &[(&str, &str)]| {
-        let lines: Vec<_> = lines.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let lines: Vec<_> =
+            lines.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         config(&format!("{WEB}HiddenServicePQOnly 1")).with(&lines).unwrap().services
     };
     let services = change(&[("HiddenServiceDir", "/srv/ssh"), ("HiddenServicePort", "22")]);
-    assert!(matches!(&services[..], [it] if it.folder == Path::new("/srv/ssh") && !it.options.is_pq_only));
+    assert!(
+        matches!(&services[..], [it] if it.folder == Path::new("/srv/ssh") && !it.options.is_pq_only)
+    );
     assert_eq!(change(&[("HiddenServiceDir", "")]), []);
     assert_eq!(change(&[("PQSuite", "pq512")]).len(), 1);
 }
