@@ -31,6 +31,8 @@ pub(super) const CERT_LIFETIME: SignedDuration = SignedDuration::from_hours(54);
 const LIFETIME_MINUTES: u64 = 180;
 const MAX_LIFETIME_MINUTES: u64 = 720;
 const SIGNATURE_PREFIX: &str = "Tor onion service descriptor sig v3";
+/// The keyword, a space, and 64 bytes in base64 without padding.
+const SIGNATURE_LINE_LEN: usize = "signature ".len() + 86;
 
 impl SealedDescriptor {
     /// Checks the size, the form, the certificate and the signature.
@@ -59,6 +61,10 @@ impl SealedDescriptor {
             return Err(DescriptorError::malformed("it has no contents"));
         }
         let signature = section.closing("signature", 0)?;
+        // Nothing signs this line. Padded or added to, it would spoil a stored copy for stock tor.
+        if text[signature.start..].trim_end_matches('\n').len() != SIGNATURE_LINE_LEN {
+            return Err(signature.invalid().into());
+        }
         let cert = section.one("descriptor-signing-key-cert")?.object(&[CERT_LABEL])?;
         let cert = Ed25519Cert::parse(&cert)?;
         let blinded = cert.named_signer();
