@@ -1,8 +1,8 @@
 //! How an address vouches for a service's ML-KEM key S (`docs/onion-protocol.md`).
 //!
-//! A *committed* address is the point A = P + t·B, where t is a hash of P and S. Whoever is shown P
-//! and S can check that. To show another S, he would have to defeat the hash: knowing logarithms,
-//! as a quantum computer does, is not enough.
+//! A *committed* address is the point A = P + t·G, where G is Ed25519's base point and t is a hash
+//! of P and S. Whoever is shown P and S can check that. To show another S, he would have to defeat
+//! the hash: knowing logarithms, as a quantum computer does, is not enough.
 
 use std::fmt;
 use std::str::FromStr;
@@ -61,7 +61,7 @@ impl PqKey {
     }
 }
 
-/// The scalar t. P must be in the hash: otherwise A − t′·B would open the address to any other key.
+/// The scalar t. P must be in the hash: otherwise A − t′·G would open the address to any other key.
 pub(crate) fn tweak(base: &[u8; 32], key: &ServicePublicKey) -> Scalar {
     let hash = Sha512::new_with_prefix(b"pqntor-1 onion address")
         .chain_update(base)

@@ -3,6 +3,8 @@
 //! It has three layers. The *outer* one is signed, and is all that the relay storing it can read.
 //! The *middle* one opens to whoever knows the address, and holds the key to the *inner* one, once
 //! for each authorized client. If the service takes all comers, the address opens that too.
+//!
+//! The labels D1 and O1 are steps in `docs/onion-protocol.md`.
 
 mod cipher;
 mod error;
@@ -17,6 +19,7 @@ use rand::CryptoRng;
 use self::cipher::Keying;
 pub use self::error::DescriptorError;
 pub use self::inner::{Descriptor, MAX_INTRO_POINTS};
+pub use self::middle::MiddleLayer;
 pub use self::outer::{MAX_DESCRIPTOR_LEN, SealedDescriptor};
 use crate::address::Address;
 use crate::blinding::BlindedKey;
@@ -38,7 +41,7 @@ pub struct Publication<'a> {
 }
 
 impl Descriptor {
-    /// Encrypts and signs. The text is what is uploaded.
+    /// D1. Encrypts and signs. The text is what is uploaded.
     ///
     /// The only error is [`DescriptorError::TooLarge`].
     pub fn seal(
@@ -54,7 +57,7 @@ impl Descriptor {
 }
 
 impl SealedDescriptor {
-    /// Decrypts what was fetched for `address` in `period`, and checks its commitment.
+    /// O1. Decrypts what was fetched for `address` in `period`, and checks its commitment.
     ///
     /// A `key` that the service does not ask for does no harm.
     pub fn open(
@@ -70,7 +73,7 @@ impl SealedDescriptor {
         }
         let keying = Keying::new(address, blinded, self.revision());
         let inner = middle::open(&self.superencrypted, &keying, key)?;
-        Descriptor::read(&inner, address, &self.signing_key, now)
+        Descriptor::parse_inner(&inner, address, &self.signing_key, now)
     }
 }
 
@@ -88,3 +91,6 @@ fn seal(
     let superencrypted = middle::seal(&write(&signer), &keying, clients, rng);
     outer::write(&blinded, &signer, revision, &superencrypted, now)
 }
+
+#[cfg(test)]
+mod tests;

@@ -113,12 +113,15 @@ impl ServiceKeys {
 
     /// Derives a committed service. Every release derives the same one from a seed.
     pub fn from_seed(seed: &[u8; 32]) -> Self {
+        // K1. The labels are the steps in `docs/onion-protocol.md`.
         let pq_secret = ServiceSecretKey::from_seed(seed);
+        // K2
         let mut wide = Zeroizing::new([0; 64]);
         let kdf = Hkdf::<Sha256>::new(Some(b"pqntor-1 onion service"), seed);
         kdf.expand(b"base", &mut *wide).expect("64 bytes are far below HKDF's limit");
         let base_secret = Zeroizing::new(Scalar::from_bytes_mod_order_wide(&wide));
         let base = EdwardsPoint::mul_base(&base_secret).compress().0;
+        // K3
         let secret = Zeroizing::new(*base_secret + tweak(&base, &pq_secret.public()));
 
         let mut bytes = Zeroizing::new([0; 64]);

@@ -30,7 +30,7 @@ pub use client_auth::{ClientKeyError, ClientPublicKey, ClientSecretKey};
 pub use commitment::{BadPin, Pin, PqKey};
 pub use contact::{Contact, IntroPoint, LinkSpecifiers};
 pub use descriptor::{
-    Descriptor, DescriptorError, MAX_DESCRIPTOR_LEN, MAX_INTRO_POINTS, Publication,
+    Descriptor, DescriptorError, MAX_DESCRIPTOR_LEN, MAX_INTRO_POINTS, MiddleLayer, Publication,
     SealedDescriptor,
 };
 pub use hs_ntor::{ClientHandshake, IntroKeys, Introduction};

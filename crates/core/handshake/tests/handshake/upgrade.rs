@@ -1,6 +1,6 @@
 //! The in-circuit upgrade.
 
-use pqntor_handshake::upgrade::{Answer, Offer, answer};
+use pqntor_handshake::upgrade::{Answer, Offer, answer, answer_service};
 use pqntor_handshake::*;
 
 use crate::{ID, flips, material, onion_keys, put_out_of_range, rng};
@@ -94,4 +94,36 @@ fn an_out_of_range_offer_is_refused() {
 fn only_ntor_is_upgraded() {
     let hop = Hop::new(MlKem::K768, Suite::Hybrid, b"");
     assert!(matches!(hop.answer(hop.offer().message()), Err(Error::Unsupported(_))));
+}
+
+#[test]
+fn a_relays_hop_and_a_rendezvous_do_not_take_each_others_upgrade() {
+    let (hop, service) =
+        (Hop::new(MlKem::K768, Suite::Ntor, b""), ServiceSecretKey::from_seed(&[1; 32]));
+    let rendezvous = KeySeed::from_rendezvous(&[2; 32], &[3; 32]);
+    let offer = hop.offer().message().to_vec();
+    let to_service = |old| answer_service(old, &service.public(), &offer, &mut rng(3));
+    let message = to_service(&rendezvous).unwrap().message;
+    assert!(hop.offer().confirm_as_service(&rendezvous, &service, &message).is_ok());
+
+    let small = Offer::new(MlKem::K512, &mut rng(2)).unwrap();
+    for refusal in [
+        to_service(&hop.client).unwrap_err(),
+        answer(hop.size, &rendezvous, hop.keys[1].public(), &offer, &mut rng(3)).unwrap_err(),
+        hop.offer().confirm_as_service(&hop.relay, &service, &message).unwrap_err(),
+        hop.offer().confirm(&rendezvous, &hop.keys, &message).unwrap_err(),
+        small.confirm_as_service(&rendezvous, &service, &message).unwrap_err(),
+    ] {
+        assert!(matches!(refusal, Error::Unsupported(_)), "{refusal}");
+    }
+}
+
+#[test]
+fn a_services_key_is_checked_when_it_is_read() {
+    let key = ServiceSecretKey::from_seed(&[1; 32]).public();
+    let mut bytes = key.as_bytes().to_vec();
+    assert!(ServicePublicKey::from_bytes(&bytes[1..]).is_err());
+    assert_eq!(ServicePublicKey::from_bytes(&bytes), Ok(key));
+    put_out_of_range(&mut bytes);
+    assert_eq!(ServicePublicKey::from_bytes(&bytes), Err(Error::InvalidKey));
 }

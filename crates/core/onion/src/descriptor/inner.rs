@@ -41,7 +41,11 @@ const PQ_SCHEME: &str = "ML-KEM-768";
 const PQ_LABEL: &str = "PQ ONION KEY";
 
 impl Descriptor {
-    pub(super) fn read(
+    /// Reads the decrypted inner layer, whose certificates `signer` must have made.
+    ///
+    /// This is the last step of [`SealedDescriptor::open`](super::SealedDescriptor::open), which a
+    /// fuzzer could not reach through the encryption. By itself it does not show who wrote `text`.
+    pub fn parse_inner(
         text: &str,
         address: &Address,
         signer: &Ed25519Id,
@@ -104,6 +108,7 @@ fn read_flow_control(item: &Item) -> Result<Option<u8>, DescriptorError> {
     Ok(offers_it.then_some(increment.get()))
 }
 
+/// The checks of step O1.
 fn read_pq_key(head: Section, address: &Address) -> Result<Option<PqKey>, DescriptorError> {
     let key = of_scheme(head, "pq-onion-key", PQ_SCHEME)?.map(|item| {
         ServicePublicKey::from_bytes(&item.object(&[PQ_LABEL])?).map_err(|_| item.invalid())

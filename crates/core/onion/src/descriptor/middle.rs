@@ -22,6 +22,32 @@ const PADDING_MULTIPLE: usize = 10_000;
 
 type Cookie = Zeroizing<[u8; 16]>;
 
+/// A descriptor's middle layer, once it is decrypted.
+pub struct MiddleLayer {
+    /// The service's X25519 key for this descriptor's entries.
+    ephemeral: [u8; 32],
+    entries: Vec<Entry>,
+    /// The inner layer.
+    encrypted: Vec<u8>,
+}
+
+impl MiddleLayer {
+    /// One step of [`SealedDescriptor::open`](super::SealedDescriptor::open), which a fuzzer could
+    /// not reach through the encryption.
+    pub fn parse(text: &str) -> Result<Self, DescriptorError> {
+        let items = items(text, "desc-auth-type", MAX_DESCRIPTOR_LEN)?;
+        let section = Section(&items);
+        if section.one("desc-auth-type")?.word(0)? != "x25519" {
+            return Err(DescriptorError::malformed("its kind of client authorization is unknown"));
+        }
+        Ok(Self {
+            ephemeral: section.one("desc-auth-ephemeral-key")?.base64(0)?,
+            entries: section.all("auth-client").map(Entry::read).collect::<Result<_, _>>()?,
+            encrypted: section.one("encrypted")?.object(&["MESSAGE"])?,
+        })
+    }
+}
+
 /// Encrypts the inner layer, wraps it in this one, and encrypts that.
 pub(super) fn seal(
     inner: &str,
@@ -61,22 +87,7 @@ pub(super) fn open(
 ) -> Result<String, DescriptorError> {
     let text = keying.decrypt(Layer::Middle, sealed);
     let text = text.ok_or_else(|| DescriptorError::malformed("the address does not decrypt it"))?;
-    read(&text, keying, key)
-}
-
-pub(super) fn read(
-    text: &str,
-    keying: &Keying,
-    key: Option<&ClientSecretKey>,
-) -> Result<String, DescriptorError> {
-    let items = items(text, "desc-auth-type", MAX_DESCRIPTOR_LEN)?;
-    let section = Section(&items);
-    if section.one("desc-auth-type")?.word(0)? != "x25519" {
-        return Err(DescriptorError::malformed("its kind of client authorization is unknown"));
-    }
-    let ephemeral = section.one("desc-auth-ephemeral-key")?.base64(0)?;
-    let entries = section.all("auth-client").map(Entry::read).collect::<Result<Vec<_>, _>>()?;
-    let encrypted = section.one("encrypted")?.object(&["MESSAGE"])?;
+    let MiddleLayer { ephemeral, entries, encrypted } = MiddleLayer::parse(&text)?;
 
     let keys = key.and_then(|key| EntryKeys::agree(keying, key.pair(), &ephemeral));
     let cookie = keys.and_then(|keys| entries.iter().find_map(|entry| entry.cookie(&keys)));
