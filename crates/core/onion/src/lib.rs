@@ -17,6 +17,7 @@ mod descriptor;
 mod hs_ntor;
 mod keys;
 mod messages;
+pub mod relay;
 mod ring;
 pub mod service;
 mod symmetric;

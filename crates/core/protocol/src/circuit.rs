@@ -23,7 +23,7 @@ pub use self::client::{ClientCircuit, ClientEvent};
 pub use self::closure::Closure;
 pub use self::endpoint::Endpoint;
 pub use self::meeting::{Host, Terms, Visitor};
-pub use self::relay::{RelayCircuit, RelayEvent};
+pub use self::relay::{OnionRequest, RelayCircuit, RelayEvent};
 pub use self::request::Request;
 use crate::Fault;
 

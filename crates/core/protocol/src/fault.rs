@@ -39,6 +39,8 @@ pub enum Misbehaviour {
     ExtendOutsideRelayEarly,
     #[error("a second EXTEND")]
     SecondExtend,
+    #[error("a request for onion services on a circuit that leads on, or has made one")]
+    OnionRequestOutOfPlace,
     #[error("a reply too long to pass back")]
     ReplyTooLong,
     #[error("a one-pass reply that was not asked for")]
@@ -92,6 +94,8 @@ pub enum Owed {
     Handshake,
     #[error("the rest of a message")]
     Fragment,
+    #[error("the onion service that a visitor waited for")]
+    Service,
     #[error("the answer to a new stream")]
     StreamAnswer,
     #[error("the acknowledgement of sent data")]

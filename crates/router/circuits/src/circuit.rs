@@ -1,15 +1,16 @@
 //! Joins one circuit's state machine to its links.
 
+use std::cmp::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use pqntor_cell::create::DestroyReason;
-use pqntor_cell::{CELL_LEN, Cell};
+use pqntor_cell::{CELL_LEN, Cell, RelayCommand};
 use pqntor_host::Environment;
-use pqntor_protocol::Fault;
 use pqntor_protocol::circuit::{ClientCircuit, Closure, RelayCircuit, Side};
 use pqntor_protocol::stream::MAX_WINDOW;
+use pqntor_protocol::{Fault, Misuse};
 
 use crate::link::{Link, Route};
 use crate::machine::Machine;
@@ -39,10 +40,12 @@ pub trait Owner<M: Machine>: Send + Sync {
     }
 }
 
-struct State<M> {
+struct State<M: Machine> {
     machine: M,
     /// By [`Side`]. Both are gone once the circuit has closed.
     links: [Option<Attachment>; 2],
+    /// At a rendezvous point, the circuit that takes the place of the outward link.
+    partner: Option<Weak<Circuit<M>>>,
     /// Its streams' share of the node's queued bytes.
     charged: usize,
     /// When the registry will wake it.
@@ -105,6 +108,32 @@ impl Circuit<RelayCircuit> {
             )),
         }
     }
+
+    /// Joins a visitor's circuit to a service's, after a RENDEZVOUS2 with this body. From then on
+    /// each gets the other's cells, and closes with it. Fails if either has closed.
+    pub fn join(self: &Arc<Self>, service: &Arc<Self>, rendezvous2: &[u8]) -> Result<(), Fault> {
+        // Nothing else holds two circuits' locks. The order keeps two joins from blocking each other.
+        let (mut ours, mut theirs) = match self.serial.cmp(&service.serial) {
+            Ordering::Less => (self.state.lock(), service.state.lock()),
+            Ordering::Greater => {
+                let theirs = service.state.lock();
+                (self.state.lock(), theirs)
+            }
+            Ordering::Equal => return Err(Misuse::OutOfTurn.into()),
+        };
+        ours.machine.send(RelayCommand::RENDEZVOUS2, rendezvous2)?;
+        ours.machine.join(&mut theirs.machine)?;
+        (ours.partner, theirs.partner) =
+            (Some(Arc::downgrade(service)), Some(Arc::downgrade(self)));
+        self.flush(&mut ours);
+        Ok(())
+    }
+
+    /// The bytes that wait to leave for the client.
+    pub fn backlog(&self) -> usize {
+        let [inward, _] = &self.state.lock().links;
+        inward.as_ref().map_or(0, |it| it.link.queued(it.id))
+    }
 }
 
 impl<M: Machine> Circuit<M> {
@@ -131,7 +160,13 @@ impl<M: Machine> Circuit<M> {
         let result = call(&mut state.machine);
         let is_swamped = self.flush(&mut state) > MAX_QUEUED;
         let events: Vec<_> = std::iter::from_fn(|| state.machine.next_event()).collect();
+        let partner = state.partner.as_ref().and_then(Weak::upgrade);
+        let across = partner.map(|partner| (partner, state.machine.take_output(Side::Outward)));
         drop(state);
+        // Only the task of the inward link makes such cells, so they stay in order without the lock.
+        if let Some((partner, cells)) = across.filter(|(_, cells)| !cells.is_empty()) {
+            partner.receive(Side::Outward, &cells, self.env().clock.instant());
+        }
         events.into_iter().for_each(|event| self.owner.handle(self, event));
         if is_swamped {
             self.evict("circuit_queue");
@@ -151,7 +186,7 @@ impl<M: Machine> Circuit<M> {
             registry: link.registry.clone(),
             serial: link.registry.insert(circuit.clone()),
             owner: Box::new(owner),
-            state: Mutex::new(State { machine, links, charged: 0, scheduled: None }),
+            state: Mutex::new(State { machine, links, partner: None, charged: 0, scheduled: None }),
         })
     }
 
@@ -178,7 +213,7 @@ impl<M: Machine> Circuit<M> {
         let mut state = self.state.lock();
         state.machine.close();
         self.flush(&mut state);
-        let links = std::mem::take(&mut state.links);
+        let (links, partner) = (std::mem::take(&mut state.links), state.partner.take());
         drop(state);
         if links.iter().all(Option::is_none) {
             return;
@@ -190,6 +225,10 @@ impl<M: Machine> Circuit<M> {
             }
         }
         self.owner.closed(&closure);
+        if let Some(partner) = partner.as_ref().and_then(Weak::upgrade) {
+            // As with a DESTROY from a next hop, its client does not learn the reason.
+            partner.close(Closure { is_remote: true, ..closure });
+        }
     }
 
     /// Passes on the machine's cells, its use of memory and its deadline. Gives the longer of the

@@ -28,6 +28,7 @@ use tokio::time::timeout;
 
 use crate::absence::{ABSENCES_PATH, Absence};
 use crate::directory::Directory;
+use crate::hsdir::HsDir;
 use crate::http::{HOLD, HOLD_HEADER, MAX_EXCHANGE, PATIENCE, printable};
 
 /// A relay's directory server.
@@ -70,20 +71,22 @@ impl Server {
             self.directory.env(),
             limit,
             |_| true,
-            move |stream| server.clone().serve(stream),
+            move |stream| server.clone().serve(stream, None),
         );
     }
 
-    /// Answers one HTTP request.
+    /// Answers one HTTP request. `hsdir` is only for a stream that came through another relay:
+    /// nobody should be able to tie a service or a visitor to an address.
     pub async fn serve(
         self: Arc<Self>,
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        hsdir: Option<Arc<HsDir>>,
     ) {
         let Ok(_permit) = self.requests.try_acquire() else { return };
         let service = service_fn(|request| {
-            let server = self.clone();
+            let (server, hsdir) = (self.clone(), hsdir.clone());
             async move {
-                let answer = answer(&server, request).await;
+                let answer = answer(&server, hsdir.as_deref(), request).await;
                 Ok::<_, Infallible>(answer.unwrap_or_else(Refusal::into_response))
             }
         });
@@ -96,6 +99,12 @@ impl Server {
             tracing::debug!("A directory request failed: {cause}");
         }
     }
+
+    /// Takes a share of the memory for uploads and answers.
+    fn reserve(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Refusal> {
+        let bytes = bytes.try_into().unwrap_or(u32::MAX);
+        self.answer_bytes.clone().try_acquire_many_owned(bytes).map_err(|_| Refusal::busy())
+    }
 }
 
 /// Room for a held request from each relay, and as many again from clients.
@@ -105,6 +114,8 @@ const MAX_ANSWER_BYTES: usize = 48 << 20;
 const MAX_HEAD_LEN: usize = 32 << 10;
 /// Stock tor sends an extra-info document of up to 50,000 bytes behind its descriptor.
 const MAX_UPLOAD_LEN: usize = MAX_DESCRIPTOR_LEN + 50_000;
+/// A blinded key follows, or `publish`.
+const ONION_PATH: &str = "/tor/hs/3/";
 
 type Answer = Result<Response<Full<Bytes>>, Refusal>;
 
@@ -114,6 +125,14 @@ struct Refusal(StatusCode, String);
 impl Refusal {
     fn new(status: StatusCode, reason: &str) -> Self {
         Self(status, printable(reason))
+    }
+
+    fn bad(reason: &str) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, reason)
+    }
+
+    fn not_found() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "Not found")
     }
 
     fn busy() -> Self {
@@ -143,8 +162,15 @@ impl AsRef<[u8]> for Counted {
     }
 }
 
-async fn answer(server: &Server, request: Request<Incoming>) -> Answer {
+async fn answer(server: &Server, hsdir: Option<&HsDir>, request: Request<Incoming>) -> Answer {
     let (head, body) = request.into_parts();
+    if let Some(name) = head.uri.path().strip_prefix(ONION_PATH) {
+        let hsdir = hsdir.ok_or_else(|| {
+            server.directory.env().counters.refuse("one_hop");
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "Ask through another relay")
+        })?;
+        return answer_for_onion(server, hsdir, &head.method, name, body).await;
+    }
     match (&head.method, head.uri.path()) {
         (&Method::POST, "/tor/") => receive(server, body).await,
         (&Method::GET, ABSENCES_PATH) => {
@@ -152,14 +178,35 @@ async fn answer(server: &Server, request: Request<Incoming>) -> Answer {
             Ok(Response::new(serde_json::json!(absences).to_string().into()))
         }
         (&Method::GET, path) => get(server, path, &head.headers).await,
-        _ => Err(Refusal::new(StatusCode::BAD_REQUEST, "Bad request")),
+        _ => Err(Refusal::bad("Bad request")),
+    }
+}
+
+async fn answer_for_onion(
+    server: &Server,
+    hsdir: &HsDir,
+    method: &Method,
+    name: &str,
+    body: Incoming,
+) -> Answer {
+    let _share = server.reserve(pqntor_onion::MAX_DESCRIPTOR_LEN)?;
+    match (method, name) {
+        (&Method::POST, "publish") => {
+            let text = read_upload(body, pqntor_onion::MAX_DESCRIPTOR_LEN).await?;
+            hsdir.publish(&text).map_err(|cause| Refusal::bad(&cause.to_string()))?;
+            Ok(Response::default())
+        }
+        (&Method::GET, key) => {
+            let bytes = hsdir.fetch(key).ok_or_else(Refusal::not_found)?;
+            Ok(document(Counted { bytes, _share }, "identity"))
+        }
+        _ => Err(Refusal::bad("Bad request")),
     }
 }
 
 async fn get(server: &Server, path: &str, headers: &HeaderMap) -> Answer {
-    let not_found = || Refusal::new(StatusCode::NOT_FOUND, "Not found");
     let (path, has_suffix) = path.strip_suffix(".z").map_or((path, false), |path| (path, true));
-    let query = Query::from_path(path, server.own_id).ok_or_else(not_found)?;
+    let query = Query::from_path(path, server.own_id).ok_or_else(Refusal::not_found)?;
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
     let since =
         header(IF_MODIFIED_SINCE).and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
@@ -177,25 +224,25 @@ async fn get(server: &Server, path: &str, headers: &HeaderMap) -> Answer {
     let cache = cache.ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "No consensus yet"))?;
     let length: usize = cache.answer(&query).iter().map(|document| document.len()).sum();
     if length == 0 {
-        return Err(not_found());
+        return Err(Refusal::not_found());
     }
     if !is_news(&cache, &query, since) {
         return Err(Refusal::new(StatusCode::NOT_MODIFIED, "Not modified"));
     }
-    let share = server.answer_bytes.clone();
-    let share = share.try_acquire_many_owned(length.try_into().unwrap_or(u32::MAX));
-    let _share = share.map_err(|_| Refusal::busy())?;
+    let _share = server.reserve(length)?;
     let body = server
         .directory
         .env()
         .tasks
         .blocking(move || Counted { bytes: encode(&cache.answer(&query), deflate), _share });
+    Ok(document(body.await, if deflate { "deflate" } else { "identity" }))
+}
 
-    let mut response = Response::new(Bytes::from_owner(body.await).into());
-    let encoding = if deflate { "deflate" } else { "identity" };
+fn document(body: Counted, encoding: &'static str) -> Response<Full<Bytes>> {
+    let mut response = Response::new(Bytes::from_owner(body).into());
     response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static(encoding));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
-    Ok(response)
+    response
 }
 
 fn is_news(cache: &Cache, query: &Query, since: Option<Timestamp>) -> bool {
@@ -222,7 +269,7 @@ fn encode(documents: &[&str], deflate: bool) -> Vec<u8> {
 }
 
 async fn receive(server: &Server, body: Incoming) -> Answer {
-    let bad = |reason: &str| Refusal::new(StatusCode::BAD_REQUEST, reason);
+    let bad = Refusal::bad;
     let registrar = server.registrar.as_ref().ok_or_else(|| bad("This relay is no authority"))?;
     if check_clock(server.directory.env().clock.now()).is_err() {
         return Err(Refusal::new(
@@ -230,18 +277,19 @@ async fn receive(server: &Server, body: Incoming) -> Answer {
             "The authority's clock is not set",
         ));
     }
-    let share = server.answer_bytes.try_acquire_many(MAX_UPLOAD_LEN as u32);
-    let _share = share.map_err(|_| Refusal::busy())?;
-    let body = match timeout(PATIENCE, Limited::new(body, MAX_UPLOAD_LEN).collect()).await {
-        Ok(Ok(body)) => body.to_bytes(),
-        Ok(Err(_)) => {
-            return Err(bad(&format!("The upload is cut short, or over {MAX_UPLOAD_LEN} bytes")));
-        }
-        Err(_) => return Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "The upload is too slow")),
-    };
+    let _share = server.reserve(MAX_UPLOAD_LEN)?;
+    let body = read_upload(body, MAX_UPLOAD_LEN).await?;
     let text = String::from_utf8(body.into()).map_err(|_| bad("The upload is not UTF-8"))?;
     match registrar.receive(text).await.ok_or_else(Refusal::busy)? {
         Ok(()) => Ok(Response::default()),
         Err(cause) => Err(bad(&cause.to_string())),
+    }
+}
+
+async fn read_upload(body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
+    match timeout(PATIENCE, Limited::new(body, limit).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(_)) => Err(Refusal::bad(&format!("The upload is cut short, or over {limit} bytes"))),
+        Err(_) => Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "The upload is too slow")),
     }
 }

@@ -31,6 +31,9 @@ pub struct Counters {
     /// By cause.
     #[serde(serialize_with = "locked")]
     pub refusals: Mutex<BTreeMap<&'static str, u64>>,
+    /// By kind: what this relay has done for onion services.
+    #[serde(serialize_with = "locked")]
+    pub onion_requests: Mutex<BTreeMap<&'static str, u64>>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -47,6 +50,10 @@ pub struct Histogram {
 impl Counters {
     pub fn refuse(&self, cause: &'static str) {
         *self.refusals.lock().entry(cause).or_default() += 1;
+    }
+
+    pub fn grant_onion_request(&self, kind: &'static str) {
+        *self.onion_requests.lock().entry(kind).or_default() += 1;
     }
 
     /// Runs `work`, and counts its CPU time as a handshake's.

@@ -8,6 +8,7 @@ mod describe;
 mod exit;
 pub mod keys;
 mod neighbour;
+mod points;
 mod relay;
 mod replays;
 mod serving;

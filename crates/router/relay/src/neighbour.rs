@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use pqntor_cell::stream::EndReason;
 use pqntor_dirsync::Directory;
+use pqntor_onion::relay::Origin;
 use pqntor_protocol::link::Peer;
 use tokio::time::timeout;
 
@@ -24,6 +25,11 @@ pub(crate) struct Neighbour {
 impl Neighbour {
     pub(crate) fn new(peer: Option<Peer>) -> Self {
         Self { peer, was_listed: AtomicBool::new(false) }
+    }
+
+    /// For onion services, as in tor, whoever has proved an identity on the link counts as a relay.
+    pub(crate) fn origin(&self) -> Origin {
+        if self.peer.is_some() { Origin::Relay } else { Origin::Client }
     }
 
     /// Whether the directory lists it, or did at an earlier call. So a relay that the authority

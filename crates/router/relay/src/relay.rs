@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use pqntor_circuits::Links;
-use pqntor_dirsync::{Directory, Server, Source};
+use pqntor_dirsync::{Directory, HsDir, Server, Source};
 use pqntor_host::{Environment, Store, store};
 use pqntor_protocol::exit::Rules;
 use pqntor_transport::{Listener, Network, Resolver};
@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use crate::describe::{Describer, OwnDescriptor};
 use crate::exit::Exit;
 use crate::keys::{Ids, RelayKeys};
+use crate::points::Points;
 use crate::replays::Replays;
 use crate::serving::{Limits, Serving};
 use crate::settings::Settings;
@@ -73,6 +74,12 @@ impl Relay {
             links: links.clone(),
             directory: directory.clone(),
             directory_server: parts.directory_server,
+            hsdir: HsDir::new(env.clone(), settings.max_onion_descriptor_bytes).into(),
+            points: Points::new(
+                env.clone(),
+                directory.clone(),
+                settings.refuses_one_hop_rendezvous,
+            ),
             workers: Workers::start(handshakes, settings.threads)?,
             exit: Exit {
                 rules: Rules::new(settings.exit_policy.clone(), parts.authority_ports),

@@ -1,7 +1,7 @@
 //! What a relay does for its circuits: admits them, extends them, and serves their streams.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -10,9 +10,10 @@ use pqntor_cell::create::{DestroyReason, NextHop};
 use pqntor_cell::stream::EndReason;
 use pqntor_circuits::{Admission, Circuit, CreateHandler, Link, Links, Owner, Stream};
 use pqntor_directory::is_private;
-use pqntor_dirsync::{Directory, Server};
+use pqntor_dirsync::{Directory, HsDir, Server};
 use pqntor_host::{Environment, Sensitive};
 use pqntor_identity::{Ed25519Id, RsaId};
+use pqntor_onion::relay::{Origin, Registration};
 use pqntor_protocol::circuit::{Closure, RelayCircuit, RelayEvent};
 use pqntor_protocol::link::{Expected, Peer};
 use pqntor_protocol::stream::Purpose;
@@ -23,6 +24,7 @@ use tokio::sync::Semaphore;
 use crate::exit::Exit;
 use crate::keys::Ids;
 use crate::neighbour::Neighbour;
+use crate::points::Points;
 use crate::workers::{self, LinkQuota, Workers};
 
 /// The most circuits at one relay.
@@ -38,6 +40,8 @@ pub(crate) struct Serving {
     pub(crate) links: Links,
     pub(crate) directory: Directory,
     pub(crate) directory_server: Arc<Server>,
+    pub(crate) hsdir: Arc<HsDir>,
+    pub(crate) points: Points,
     pub(crate) workers: Workers,
     pub(crate) exit: Exit,
     pub(crate) limits: Limits,
@@ -56,6 +60,13 @@ struct Entrance {
     relay: Arc<Serving>,
     from: Arc<Neighbour>,
     quota: LinkQuota,
+}
+
+/// The relay, as it serves one circuit.
+struct Admitted {
+    entrance: Entrance,
+    /// Set once a service or a visitor waits on it.
+    registration: OnceLock<Registration>,
 }
 
 impl Limits {
@@ -111,23 +122,36 @@ impl CreateHandler for Entrance {
         }
         let place = workers.reserve(&self.quota).ok_or_else(|| refuse("handshake_queue"))?;
         self.from.note_listing(directory);
-        workers.submit(
-            Circuit::admit(link, cell.circuit, self.clone()),
-            cell,
-            place,
-            env.clock.instant(),
-        );
+        let owner = Admitted { entrance: self.clone(), registration: OnceLock::new() };
+        workers.submit(Circuit::admit(link, cell.circuit, owner), cell, place, env.clock.instant());
         Ok(())
     }
 }
 
-impl Owner<RelayCircuit> for Entrance {
+impl Owner<RelayCircuit> for Admitted {
     fn handle(&self, circuit: &Arc<Circuit<RelayCircuit>>, event: RelayEvent) {
+        let Entrance { relay, from, .. } = &self.entrance;
         match event {
-            RelayEvent::Extend(next) => self.extend(circuit, next),
+            RelayEvent::Extend(next) => self.entrance.extend(circuit, next),
             RelayEvent::Stream(key, purpose) => {
-                self.serve(Stream::new(circuit.clone(), key), purpose)
+                self.entrance.serve(Stream::new(circuit.clone(), key), purpose)
             }
+            RelayEvent::Onion(request) => {
+                let Some(made) = relay.points.serve(circuit, &request, from.origin()) else {
+                    return;
+                };
+                let registration = self.registration.get_or_init(|| made);
+                // Another task may have closed it before there was a registration to cancel.
+                if !circuit.is_open() {
+                    relay.points.cancel(registration);
+                }
+            }
+        }
+    }
+
+    fn closed(&self, _: &Closure) {
+        if let Some(registration) = self.registration.get() {
+            self.entrance.relay.points.cancel(registration);
         }
     }
 }
@@ -206,7 +230,8 @@ impl Entrance {
                 Purpose::Directory => {
                     stream.connected(None);
                     let server = relay.directory_server.clone();
-                    Box::pin(server.serve(stream.ending_with(EndReason::DONE))).await;
+                    let hsdir = (from.origin() == Origin::Relay).then(|| relay.hsdir.clone());
+                    Box::pin(server.serve(stream.ending_with(EndReason::DONE), hsdir)).await;
                 }
             }
             drop(permit);

@@ -19,6 +19,10 @@ pub struct Settings {
     pub extends_to_private_addresses: bool,
     /// Accepts the handshake that authenticates no relay, which is only for comparisons.
     pub allows_unauthenticated: bool,
+    /// The most bytes of onion services' descriptors that it keeps.
+    pub max_onion_descriptor_bytes: u64,
+    /// Is no rendezvous point for a client that connects directly. `None` follows the consensus.
+    pub refuses_one_hop_rendezvous: Option<bool>,
     /// For handshakes. `None` means one for each core.
     pub threads: Option<NonZeroUsize>,
 }

@@ -107,7 +107,7 @@ const HARMLESS: &str = "__AllDirActionsPrivate __AlwaysCongestionControl __Disab
      DoSCircuitCreationEnabled DoSCircuitCreationMinConnections DoSCircuitCreationRate \
      DoSConnectionConnectBurst DoSConnectionConnectDefenseTimePeriod DoSConnectionConnectRate \
      DoSConnectionDefenseType DoSConnectionEnabled DoSConnectionMaxConcurrentCount \
-     DoSRefuseSingleHopClientRendezvous DoSStreamCreationBurst DoSStreamCreationDefenseType \
+     DoSStreamCreationBurst DoSStreamCreationDefenseType \
      DoSStreamCreationEnabled DoSStreamCreationRate DownloadExtraInfo DynamicDHGroups \
      EntryStatistics ExcludeSingleHopRelays ExitPortStatistics ExtendByEd25519ID \
      ExtORPortCookieAuthFile ExtORPortCookieAuthFileGroupReadable ExtraInfoStatistics FallbackDir \
@@ -120,7 +120,7 @@ const HARMLESS: &str = "__AllDirActionsPrivate __AlwaysCongestionControl __Disab
      HTTPProxyAuthenticator HTTPSProxyAuthenticator KeepalivePeriod KeepBindCapabilities \
      KeyDirectoryGroupReadable KISTSchedRunInterval KISTSockBufSizeFactor LogMessageDomains \
      LogTimeGranularity LongLivedPorts MainloopStats \
-     MaxClientCircuitsPending MaxConsensusAgeForDiffs MaxHSDirCacheBytes MaxOnionQueueDelay \
+     MaxClientCircuitsPending MaxConsensusAgeForDiffs MaxOnionQueueDelay \
      MaxOnionsPending MaxUnparseableDescSizeToLog MinimalAcceptedServerVersion \
      MinMeasuredBWsForAuthToIgnoreAdvertised MinUptimeHidServDirectoryV2 \
      NamingAuthoritativeDirectory NATDListenAddress NewCircuitPeriod NoExec NumDirectoryGuards \

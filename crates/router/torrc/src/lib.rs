@@ -116,6 +116,9 @@ pub struct Config {
     /// In bytes a second: the relay's weight in the choice of paths.
     pub advertised_bandwidth: u64,
     pub family: Vec<RsaId>,
+    pub max_hsdir_cache_bytes: u64,
+    /// `None` follows the consensus.
+    pub refuse_one_hop_rendezvous: Option<bool>,
     /// In place of the usual lifetimes of the signing, link and onion keys.
     pub key_lifetime: Option<Duration>,
 

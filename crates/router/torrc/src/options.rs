@@ -31,6 +31,8 @@ pub(super) const OPTIONS: &[Setting] = &[
     one("ContactInfo", "", |c, v| some(&mut c.contact_info, one_line(v))).live(),
     one("NumCPUs", "0", |c, v| set(&mut c.threads, threads(v))),
     one("MaxMemInQueues", "0", |c, v| set(&mut c.max_mem_in_queues, queue_memory(v))),
+    one("MaxHSDirCacheBytes", "0", |c, v| set(&mut c.max_hsdir_cache_bytes, hsdir_memory(v, c.max_mem_in_queues))),
+    one("DoSRefuseSingleHopClientRendezvous", "auto", |c, v| set(&mut c.refuse_one_hop_rendezvous, switch_or_auto(v))),
     one("StallTimeout", "120", |c, v| set(&mut c.stall_timeout, stall_timeout(v))),
     one("TCPCongestionControl", "", |c, v| some(&mut c.tcp_congestion_control, one_line(v))),
     list("Log", |c, v| add(&mut c.logs, log::sink(v, c.source.origin.dialect, &mut c.source.remarks)))
@@ -338,6 +340,10 @@ fn queue_memory(text: &str) -> Parsed<u64> {
         bytes if bytes < 8 << 20 => Err(format!("{text:?} is too little; give 8 MB or more")),
         bytes => Ok(bytes),
     }
+}
+
+fn hsdir_memory(text: &str, queue_memory: u64) -> Parsed<u64> {
+    size(text).map(|bytes| if bytes == 0 { queue_memory / 5 } else { bytes })
 }
 
 /// Less would cut links at a few lost packets, and the kernel's keep-alive takes little more.

@@ -60,6 +60,8 @@ impl Config {
             exit_policy: self.exit_policy.clone(),
             extends_to_private_addresses: self.extend_allow_private_addresses,
             allows_unauthenticated: self.testing_network,
+            max_onion_descriptor_bytes: self.max_hsdir_cache_bytes,
+            refuses_one_hop_rendezvous: self.refuse_one_hop_rendezvous,
             threads: self.threads,
         }
     }

@@ -107,12 +107,13 @@ impl PartialEq for Listing {
 }
 
 /// For stock tor: congestion control, authenticated SENDMEs, and nothing that our relays lack.
-/// Onion services need a period that is as long as a shared-random run.
+/// Onion services need a period that is as long as a shared-random run, and visitors who hide.
 fn params(lifetime: Lifetime) -> String {
     let period_minutes = INTERVALS_IN_A_RUN * lifetime.interval().as_secs() / 60;
     format!(
-        "cc_alg=2 cfx_enabled=0 hsdir_interval={period_minutes} sendme_accept_min_version=1 \
-         sendme_emit_min_version=1 vanguards-enabled=0"
+        "DoSRefuseSingleHopClientRendezvous=1 cc_alg=2 cfx_enabled=0 \
+         hsdir_interval={period_minutes} sendme_accept_min_version=1 sendme_emit_min_version=1 \
+         vanguards-enabled=0"
     )
 }
 

@@ -1,8 +1,8 @@
 //! A relay's side of a circuit: answering, extending and forwarding.
 
 use std::collections::VecDeque;
-use std::mem;
 use std::time::{Duration, Instant};
+use std::{fmt, mem};
 
 use pqntor_cell::create::{Create, Extend, NextHop, encode_reply, parse_reply};
 use pqntor_cell::{Cell, Command, Format, Party, RelayCommand};
@@ -14,7 +14,7 @@ use super::endpoint::{Delivered, Endpoint};
 use super::fragments::{self, CircuitMessage};
 use super::{Side, check_not_destroyed, create_commands, relay_body};
 use crate::features::NegotiatedFeatures;
-use crate::onion::drain;
+use crate::onion::{BINDING_LEN, drain};
 use crate::patience::Patience;
 use crate::stream::{Purpose, StreamKey};
 use crate::{Fault, Misbehaviour, Misuse, Owed, Settings};
@@ -23,6 +23,8 @@ use crate::{Fault, Misbehaviour, Misuse, Owed, Settings};
 const MAX_RELAY_EARLY: u8 = 8;
 /// How long a relay holds state for an extension, an upgrade or a message that is unfinished.
 const PATIENCE: Duration = Duration::from_secs(90);
+/// How long a visitor may wait here for an onion service. Clients give up well before.
+const RENDEZVOUS_PATIENCE: Duration = Duration::from_mins(10);
 
 /// A circuit as one of its relays sees it: one layer of keys, and up to two neighbours.
 pub struct RelayCircuit {
@@ -31,6 +33,8 @@ pub struct RelayCircuit {
     /// While this is set, nothing but the client's answer to it may come.
     upgrade: Option<Box<OfferedUpgrade>>,
     relay_early: u8,
+    /// A circuit gets one [`OnionRequest`], so that each costs its sender a handshake.
+    has_made_onion_request: bool,
     /// Cells for the next hop.
     output: Vec<u8>,
     events: VecDeque<RelayEvent>,
@@ -46,6 +50,22 @@ pub enum RelayEvent {
     Extend(NextHop),
     /// Serve this stream, and release it when done.
     Stream(StreamKey, Purpose),
+    /// Act as an introduction point or a rendezvous point, or close the circuit.
+    Onion(OnionRequest),
+}
+
+/// An ESTABLISH_INTRO, INTRODUCE1, ESTABLISH_RENDEZVOUS or RENDEZVOUS1, which is yet to be parsed.
+pub struct OnionRequest {
+    pub command: RelayCommand,
+    pub data: Vec<u8>,
+    /// The circuit's [binding](Endpoint::binding).
+    pub binding: [u8; BINDING_LEN],
+}
+
+impl fmt::Debug for OnionRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("OnionRequest").field(&self.command).finish_non_exhaustive()
+    }
 }
 
 /// What lies beyond this relay.
@@ -65,6 +85,12 @@ enum Next {
     },
     /// The next hop, which knows the circuit by this id.
     Open(u32),
+    /// Nothing, for good: an onion service takes its introductions here.
+    Introductions,
+    /// A visitor waits here for an onion service, until this time.
+    Service(Instant),
+    /// A service has come for its visitor. What it sends to that one is held until the join.
+    Visitor,
     /// Another circuit that ends at this relay.
     Joined,
     Closed,
@@ -91,6 +117,7 @@ impl RelayCircuit {
             next: Next::None,
             upgrade: None,
             relay_early: 0,
+            has_made_onion_request: false,
             output: Vec::new(),
             events: VecDeque::new(),
             waiting_since: None,
@@ -134,12 +161,21 @@ impl RelayCircuit {
         Ok(())
     }
 
+    /// Sends the client a message about an onion service. A closed circuit sends nothing.
+    pub fn send(&mut self, command: RelayCommand, data: &[u8]) -> Result<(), Fault> {
+        if data.len() > self.end.onion.format().capacity(command) {
+            return Err(Misuse::MessageTooLong.into());
+        }
+        self.end.onion.send(command, 0, data);
+        Ok(())
+    }
+
     /// Makes each of two circuits that end here the other's next hop, so that their clients can
     /// talk. From then on the caller hands each one's outward cells to the other, as cells from
     /// [`Side::Outward`].
     pub fn join(&mut self, other: &mut Self) -> Result<(), Fault> {
         let ends_here = |circuit: &Self| {
-            matches!(circuit.next, Next::None)
+            matches!(circuit.next, Next::None | Next::Service(_) | Next::Visitor)
                 && circuit.end.onion.depth() > 0
                 && circuit.upgrade.is_none()
         };
@@ -147,7 +183,8 @@ impl RelayCircuit {
             return Err(Misuse::OutOfTurn.into());
         }
         (self.next, other.next) = (Next::Joined, Next::Joined);
-        Ok(())
+        self.take_held_cells(other)?;
+        other.take_held_cells(self)
     }
 
     /// Takes in a cell. After a fault the caller must [`close`](Self::close).
@@ -188,11 +225,15 @@ impl RelayCircuit {
     /// When [`Self::handle_timeout`] must next be called.
     pub fn next_deadline(&self) -> Option<Instant> {
         let own = self.waiting_since.map(|since| self.patience.deadline(since));
-        own.into_iter().chain(self.end.streams.next_deadline()).min()
+        let rendezvous = if let Next::Service(until) = self.next { Some(until) } else { None };
+        [own, rendezvous, self.end.streams.next_deadline()].into_iter().flatten().min()
     }
 
     /// Fails if a peer has owed something for too long.
     pub fn handle_timeout(&mut self, now: Instant) -> Result<(), Fault> {
+        if matches!(self.next, Next::Service(until) if now >= until) {
+            return Err(Fault::Overdue(Owed::Service));
+        }
         match (self.owed(), self.waiting_since) {
             (Some(owed), Some(since)) if self.patience.has_run_out(since, now) => {
                 Err(Fault::Overdue(owed))
@@ -233,14 +274,14 @@ impl RelayCircuit {
             let (circuit, command) = match self.next {
                 Next::Open(id) => (id, cell.command),
                 // The other client takes RELAY_EARLY for an attack, since it can't be extended to.
-                Next::Joined => (0, Command::RELAY),
+                Next::Joined | Next::Visitor => (0, Command::RELAY),
                 _ => return Err(Misbehaviour::CellForNobody.into()),
             };
             Cell { circuit, command, body: &body }.encode(&mut self.output);
             return Ok(());
         };
         match self.end.deliver(cell.command, &body, tag, now)? {
-            Delivered::Message(message) => self.obey(message),
+            Delivered::Message(message) => self.obey(message, now),
             Delivered::NewStream(key, purpose) => {
                 self.events.push_back(RelayEvent::Stream(key, purpose));
                 Ok(())
@@ -252,7 +293,7 @@ impl RelayCircuit {
         }
     }
 
-    fn obey(&mut self, message: CircuitMessage) -> Result<(), Fault> {
+    fn obey(&mut self, message: CircuitMessage, now: Instant) -> Result<(), Fault> {
         let CircuitMessage { carrier, command, data } = message;
         match (self.upgrade.take(), command) {
             (Some(pending), RelayCommand::UPGRADE_ANSWER) => {
@@ -276,6 +317,13 @@ impl RelayCircuit {
                     if is_wide { Report::ExtendedWide } else { Report::Extended2 },
                 )
             }
+            (
+                None,
+                RelayCommand::ESTABLISH_INTRO
+                | RelayCommand::INTRODUCE1
+                | RelayCommand::ESTABLISH_RENDEZVOUS
+                | RelayCommand::RENDEZVOUS1,
+            ) => self.request(command, data, now),
             // Tor drops what it does not know under tor1, and refuses padding machines quietly.
             (None, RelayCommand::PADDING_NEGOTIATE) => Ok(()),
             (None, _)
@@ -285,6 +333,35 @@ impl RelayCircuit {
             }
             (None, _) => Err(Misbehaviour::UnexpectedMessage.into()),
         }
+    }
+
+    /// Reserves the circuit for what the message asks, since more cells may follow it at once.
+    fn request(&mut self, command: RelayCommand, data: Vec<u8>, now: Instant) -> Result<(), Fault> {
+        if mem::replace(&mut self.has_made_onion_request, true) || !matches!(self.next, Next::None)
+        {
+            return Err(Misbehaviour::OnionRequestOutOfPlace.into());
+        }
+        self.next = match command {
+            RelayCommand::ESTABLISH_INTRO => Next::Introductions,
+            RelayCommand::ESTABLISH_RENDEZVOUS => Next::Service(now + RENDEZVOUS_PATIENCE),
+            RelayCommand::RENDEZVOUS1 => Next::Visitor,
+            // A stock client whose introduction is refused extends to the next introduction point.
+            _ => Next::None,
+        };
+        let binding = self.end.binding().ok_or(Misuse::OutOfTurn)?;
+        self.events.push_back(RelayEvent::Onion(OnionRequest { command, data, binding }));
+        Ok(())
+    }
+
+    /// Passes back what the other circuit's client has sent ahead of the join.
+    fn take_held_cells(&mut self, other: &mut Self) -> Result<(), Fault> {
+        let held = drain(&mut other.output);
+        let mut rest = &held[..];
+        while let Some((cell, len)) = Cell::parse(rest) {
+            self.end.onion.pass_back(relay_body(cell)?);
+            rest = &rest[len..];
+        }
+        Ok(())
     }
 
     fn extend(&mut self, next: NextHop, create: Create, report: Report) -> Result<(), Fault> {

@@ -61,6 +61,11 @@ fn traffic(page: &mut Page, node: &Handles) {
     for (cause, count) in counters.refusals.lock().iter() {
         refusals.sample(&[("cause", cause)], *count as f64);
     }
+    let mut granted =
+        page.counter("pqntor_onion_requests_total", "What this relay has done for onion services.");
+    for (kind, count) in counters.onion_requests.lock().iter() {
+        granted.sample(&[("kind", kind)], *count as f64);
+    }
     page.counter("pqntor_handshake_cpu_seconds_total", "CPU time in circuit handshakes.")
         .value(Duration::from_nanos(counters.handshake_ns.get()).as_secs_f64());
     let (answers, builds) = (counters.answers.lock().clone(), counters.builds.lock().clone());

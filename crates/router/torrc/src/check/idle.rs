@@ -31,7 +31,8 @@ const GROUPS: &[Group] = &[
         otherwise: "at a node that is no relay; a relay has an ORPort",
         options: "Nickname Address ContactInfo MyFamily MaxAdvertisedBandwidth AssumeReachable \
                   ExtendAllowPrivateAddresses TestingKeyLifetime ExitRelay ExitPolicy \
-                  ReducedExitPolicy IPv6Exit ServerDNSResolvConfFile",
+                  ReducedExitPolicy IPv6Exit ServerDNSResolvConfFile MaxHSDirCacheBytes \
+                  DoSRefuseSingleHopClientRendezvous",
     },
     Group {
         is_heeded: is_exit,
