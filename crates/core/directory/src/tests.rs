@@ -2,6 +2,7 @@
 
 mod chain;
 mod descriptors;
+mod onion_services;
 mod parsers;
 mod policies;
 mod roster;
@@ -81,7 +82,11 @@ impl Node {
     }
 
     fn consensus(&self, flavor: Flavor, valid_after: Timestamp, listings: &[Listing]) -> String {
-        let issuer = Issuer {
+        self.issuer().sign(flavor, Lifetime::starting(valid_after, hours(1)), listings)
+    }
+
+    fn issuer(&self) -> Issuer<'_> {
+        Issuer {
             nickname: "authority",
             contact: None,
             or_address: ([192, 0, 2, 9], 9001).into(),
@@ -89,9 +94,8 @@ impl Node {
             v3_identity: self.rsa.public().id(),
             signing: &self.tap,
             pq: &self.hybrid,
-            shared_random: crate::SharedRandom { previous: None, current: Some([7; 32]) },
-        };
-        issuer.sign(flavor, Lifetime::starting(valid_after, hours(1)), listings)
+            shared_random: SharedRandom { previous: None, current: Some([7; 32]) },
+        }
     }
 
     fn trust(&self) -> Trust {

@@ -5,6 +5,7 @@ mod consensus;
 mod deadlines;
 mod joining;
 mod memory;
+mod points;
 mod signals;
 mod streams;
 
@@ -56,6 +57,7 @@ struct Network {
     /// The client's other events.
     events: Vec<ClientEvent>,
     accepted: VecDeque<StreamKey>,
+    onion_requests: Vec<OnionRequest>,
     /// What the last relay has sent outwards.
     beyond: Vec<Vec<u8>>,
     now: Instant,
@@ -103,6 +105,7 @@ impl Network {
             ciphers,
             events,
             accepted,
+            onion_requests: Vec::new(),
             beyond,
             now: epoch(),
             rng,
@@ -205,6 +208,7 @@ impl Network {
                 match event {
                     RelayEvent::Stream(key, _) => self.accepted.push_back(key),
                     RelayEvent::Extend(_) => circuit.attach(1).unwrap(),
+                    RelayEvent::Onion(request) => self.onion_requests.push(request),
                 }
             }
             send(index, false, circuit.take_output(Side::Inward));

@@ -93,6 +93,8 @@ async fn bad_and_oversized_requests_are_refused() {
     for (request, refusal) in [
         ("GET /tor/micro/d/nonsense HTTP/1.0\r\n\r\n".into(), "404"),
         (format!("GET /tor/server/fp/{} HTTP/1.0\r\n\r\n", "0".repeat(40)), "404"),
+        (format!("GET /tor/hs/3/{} HTTP/1.0\r\n\r\n", "A".repeat(43)), "503 Ask through another"),
+        (post("x").replace("/tor/", "/tor/hs/3/publish"), "503 Ask through another"),
         ("DELETE /tor/ HTTP/1.0\r\n\r\n".into(), "400"),
         (format!("GET /{} HTTP/1.0\r\n\r\n", "x".repeat(100_000)), "4"),
         (post("hello\n"), "400 malformed document: it does not begin with router"),

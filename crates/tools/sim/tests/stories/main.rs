@@ -7,6 +7,7 @@ mod directory_server;
 mod exits;
 mod guards;
 mod long_runs;
+mod onion_calendar;
 mod options;
 mod relays;
 mod streams;
