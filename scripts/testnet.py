@@ -47,6 +47,7 @@ AUTHORITY_LINES = (
     "AuthDirVoteStableGuaranteeMinUptime 0",
     "AuthDirVoteStableGuaranteeMTBF 0",
     "TestingDirAuthVoteGuard *",
+    "TestingDirAuthVoteHSDir *",
 )
 
 # The namespace is ours alone, and these lie below the ports that the kernel hands out.
@@ -158,7 +159,7 @@ def up(
 
 
 class Node:
-    """One process of either program. Its role is one of ROLES, authority or client."""
+    """One process of either program. Its role is one of ROLES, authority, client or service."""
 
     def __init__(self, root: Path, name: str, role: str, *, stock: bool) -> None:
         self.name, self.role, self.stock = name, role, stock
@@ -171,7 +172,7 @@ class Node:
         self.fingerprint = self.identity = ""
         self.child: subprocess.Popen[bytes] | None = None
         self._asker: Controller | None = None
-        if role != "client":
+        if role not in ("client", "service"):
             self.list_identity()
 
     @contextmanager
@@ -258,6 +259,8 @@ class Node:
         ]
         if self.role == "client":
             lines.append(f"SocksPort {self.socks}")
+        elif self.role == "service":
+            lines.append("SocksPort 0")
         else:
             lines += [f"Nickname {self.name}", f"Address {HOST}", f"ORPort {self.or_address}"]
             lines += ["SocksPort 0", "ContactInfo none", f"ExitRelay {int(self.role == 'exit')}"]
