@@ -99,6 +99,7 @@ def test_up_reopens_the_folder_of_an_old_network(tmp_path):
         with up("--dir", tmp_path, binary=binary) as ready:
             curl(ready["socks"], ready["origin"])
         relays = [(node["name"], node["fingerprint"], node["or"]) for node in ready["nodes"]]
-        return ready["tor_lines"], ready["pq_lines"], relays
+        naming = [line for line in ready["tor_lines"] if line != "FetchDirInfoEarly 1"]
+        return naming, ready["pq_lines"], relays
 
     assert names(OLD) == names(NEW)

@@ -17,3 +17,18 @@ def test_data_arrives_intact_by_either_build(tmp_path, origin, one, rest, odd_on
         # Several windows' worth, so that flow control takes part.
         network.carry("telescoping", 3_000_000)
         network.carry("one-pass", 3_000_000)
+
+
+def test_an_early_expiry_draws_a_warning_while_an_old_relay_is_listed(tmp_path, origin):
+    with Network(tmp_path, origin) as network:
+        with network.file("authority", "torrc").open("a") as torrc:
+            torrc.write("V3AuthNIntervalsValid 6\n")
+        network.start(NEW, "authority", "guard", "exit")
+        network.start(OLD, "middle", "client")
+        network.await_directory()
+        network.carry("one-pass")
+        with network.controller("authority") as controller:
+            entries = list(controller.get_network_statuses())
+    assert {it.nickname for it in entries if "HSDir" in it.flags} == {"authority", "guard", "exit"}
+    log = network.file("authority", "log").read_text()
+    assert log.count("such as middle, stop once this authority has been away for 120 seconds") == 1

@@ -55,7 +55,7 @@ pub(super) async fn examine(config: &Config, findings: &mut Vec<Finding>) -> Opt
         }
     };
     let (count, made) = (netdir.relays().len(), netdir.lifetime().valid_after);
-    findings.push(Finding::sound(SUBJECT, format!("signed at {made:.0}, it lists {count} relays")));
+    findings.push(Finding::sound(SUBJECT, format!("dated {made:.0}, it lists {count} relays")));
 
     let mut absences = Vec::new();
     if let [authority] = &config.authorities[..] {
