@@ -1,7 +1,7 @@
 """Onion services for the tests, which either program can host."""
 
 import json
-from collections import defaultdict
+from collections import Counter
 from contextlib import contextmanager
 
 from stem import HSDescAction
@@ -44,11 +44,13 @@ def hosting(node, lines, services):
         return
 
     # By address, the uploads that have begun and those that have succeeded.
-    begun, done = defaultdict(int), defaultdict(int)
+    begun, done = Counter(), Counter()
 
     def note(event):
-        begun[event.address] += event.action == HSDescAction.UPLOAD
-        done[event.address] += event.action == HSDescAction.UPLOADED
+        if event.action == HSDescAction.UPLOAD:
+            begun[event.address] += 1
+        elif event.action == HSDescAction.UPLOADED:
+            done[event.address] += 1
 
     def are_uploaded():
         return len(begun) == len(services) and begun == done

@@ -14,6 +14,8 @@ ANY_NODE = {
         r"You have used DirAuthority",
         r"You are running Tor as root",
         r"This tor is a relay and ConfluxEnabled is set",
+        r"HiddenServiceNonAnonymousMode is set",
+        r"This copy of Tor was compiled or configured to run in a non-anonymous mode",
     ],
     "the tests name relays by nickname, and the origin by address": [
         r"You specified a relay .* by name",

@@ -141,7 +141,9 @@ impl Refusal {
 
     fn into_response(self) -> Response<Full<Bytes>> {
         let Self(status, reason) = self;
-        let mut response = Response::new(format!("{reason}\n").into());
+        // Stock tor takes a body of under 32 bytes for damaged, and warns.
+        let body = if reason.len() < 32 { String::new() } else { format!("{reason}\n") };
+        let mut response = Response::new(body.into());
         *response.status_mut() = status;
         if let Ok(phrase) = ReasonPhrase::try_from(reason) {
             response.extensions_mut().insert(phrase);
