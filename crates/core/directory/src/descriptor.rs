@@ -240,13 +240,19 @@ fn addresses(all: Section, router: &Item) -> Result<Vec<SocketAddr>, Error> {
     let v4 = SocketAddr::new(router.parse::<std::net::Ipv4Addr>(1)?.into(), router.parse(2)?);
     let others = all.all("or-address").filter_map(|item| item.parse(0).ok());
     let addresses: Vec<_> = [v4].into_iter().chain(first_ipv6(others)).collect();
-    let is_usable = |address: &SocketAddr| address.port() != 0 && !address.ip().is_unspecified();
     addresses.iter().all(is_usable).then_some(addresses).ok_or_else(|| router.invalid())
 }
 
 /// A relay has at most one IPv6 ORPort. A scope would mean nothing to another host.
+///
+/// In a test network, a stock relay that knows no IPv6 address of its own names `[::]`.
 pub(crate) fn first_ipv6(mut addresses: impl Iterator<Item = SocketAddr>) -> Option<SocketAddr> {
-    addresses.find(SocketAddr::is_ipv6).map(|address| (address.ip(), address.port()).into())
+    let found = addresses.find(|address| address.is_ipv6() && is_usable(address));
+    found.map(|address| (address.ip(), address.port()).into())
+}
+
+fn is_usable(address: &SocketAddr) -> bool {
+    address.port() != 0 && !address.ip().is_unspecified()
 }
 
 fn policy(all: Section) -> Result<ExitPolicy, Error> {

@@ -52,6 +52,15 @@ fn a_descriptor_carries_the_profile_and_the_keys() {
 }
 
 #[test]
+fn an_ipv6_address_that_leads_nowhere_is_passed_over() {
+    let (node, honest) = (&NODES[0], NODES[0].descriptor());
+    let body = before(honest.text(), "pq-onion-key");
+    let body = body.replacen("\nplatform ", "\nor-address [::]:5001\nplatform ", 1);
+    assert!(body.contains("[::]"));
+    assert_eq!(check(&with_classical_signatures(node, &body)).unwrap().addresses, honest.addresses);
+}
+
+#[test]
 fn a_family_certificate_counts_only_if_its_key_made_it_for_this_relay() {
     let [node, other, family, _] = &*NODES;
     let key = family.hybrid.ed25519();
