@@ -1,31 +1,37 @@
 //! `pqntor doctor`: what this host can do, or which hop of a node's network fails and why.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 use pqntor_clients::http::Url;
 use pqntor_doctor::host::{self, EmulatedRoundTrip};
-use pqntor_doctor::network::Examination;
+use pqntor_doctor::network::{self, Destination, Examination};
 use pqntor_doctor::{Check, Report};
 use pqntor_emulator::{Accuracy, available_congestion_controls, isolate, selftest};
 
 use crate::exit::bad_input;
-use crate::output;
+use crate::{address, control, output};
 
 const ROUND_TRIP: Duration = Duration::from_millis(4);
 const PINGS: usize = 25;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("subject").multiple(true))]
 pub struct Args {
     /// Check this node's network instead: which hop fails, and why
-    #[arg(short = 'f', long, value_name = "TORRC")]
+    #[arg(short = 'f', long, value_name = "TORRC", group = "subject")]
     torrc: Option<PathBuf>,
-    /// With a client's torrc, also open a stream to this URL or HOST:PORT
-    #[arg(long, value_name = "URL", requires = "torrc")]
+    /// Say at which step this onion address fails; with a client's torrc, any URL or HOST:PORT
+    #[arg(long, value_name = "URL", group = "subject")]
     to: Option<Url>,
+    /// Without a torrc, the running client that visits the address
+    #[arg(long, value_name = "ADDR", default_value = control::USUAL, value_parser = address::parse)]
+    #[arg(requires = "to", conflicts_with = "torrc")]
+    control: SocketAddr,
     /// Try again for this long while there is a fault, as after a restart
-    #[arg(long, value_name = "SECONDS", requires = "torrc")]
+    #[arg(long, value_name = "SECONDS", requires = "subject")]
     wait: Option<u16>,
     /// Print JSON
     #[arg(long)]
@@ -33,9 +39,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let report = Report::new(match &args.torrc {
-        Some(torrc) => check_network(torrc, args)?,
-        None => check_host(),
+    let report = Report::new(match (&args.torrc, &args.to) {
+        (Some(torrc), _) => check_network(torrc, args)?,
+        (None, Some(url)) => check_onion(url, args)?,
+        (None, None) => check_host(),
     });
     if args.json {
         output::json(&report)?;
@@ -67,5 +74,20 @@ async fn check_network(torrc: &Path, args: &Args) -> anyhow::Result<Vec<Check>> 
     for warning in examination.warnings() {
         output::note(format_args!("warning: {warning}"));
     }
-    Ok(examination.run(Duration::from_secs(args.wait.unwrap_or(0).into())).await?)
+    Ok(examination.run(args.patience()).await?)
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn check_onion(url: &Url, args: &Args) -> anyhow::Result<Vec<Check>> {
+    let destination = Destination::of(url).map_err(bad_input)?.ok_or_else(|| {
+        bad_input(anyhow!("{} is no onion address, so --to needs a client's -f TORRC", url.host()))
+    })?;
+    let mut controller = control::connect_for_onions(args.control).await?;
+    Ok(network::visit(&mut controller, &destination, args.patience()).await?)
+}
+
+impl Args {
+    fn patience(&self) -> Duration {
+        Duration::from_secs(self.wait.unwrap_or(0).into())
+    }
 }

@@ -16,7 +16,7 @@ use crate::{address, output, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An http or https URL; the exit resolves its name
+    /// An http or https URL, of an onion service or of a name that the exit resolves
     url: Url,
     /// The client's SOCKS port
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9050", value_parser = address::parse)]

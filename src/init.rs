@@ -38,6 +38,9 @@ struct Host {
     units: Vec<String>,
     fingerprint: Option<String>,
     pq_id: Option<String>,
+    /// The `ADDRESS.onion` of its onion service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    onion: Option<String>,
     new_keys: bool,
 }
 
@@ -66,29 +69,34 @@ impl Report {
     fn describe(&self, out: &Path) -> String {
         let columns = ["host", "services", "fingerprint", "keys"].map(Column::text);
         let mut table = Table::new("hosts", format!("Written to {}", out.display()), columns);
-        for Host { name, units, fingerprint, new_keys, .. } in &self.hosts {
+        for Host { name, units, fingerprint, onion, new_keys, .. } in &self.hosts {
             let services = units.join(", ").replace("pqntor-", "").replace(".service", "");
-            let keys = fingerprint.as_ref().map_or("", |_| if *new_keys { "new" } else { "kept" });
+            let identity = fingerprint.as_ref().or(onion.as_ref());
+            let keys = identity.map_or("", |_| if *new_keys { "new" } else { "kept" });
             table.push(row![&**name, services, fingerprint.as_deref().unwrap_or_default(), keys]);
         }
+        let mut text = table.to_string().trim_end().to_owned();
+        for host in &self.hosts {
+            text.extend(host.onion.iter().map(|onion| format!("\n\n{} serves {onion}", host.name)));
+        }
         format!(
-            "{}\n\nThe folder holds the relays' secret keys: keep it private, and back it up.\n\
+            "{text}\n\nThe folder holds the hosts' secret keys: keep it private, and back it up.\n\
              To deploy, run this in it:\n\n  \
-             ansible-playbook playbook.yml -e release=FOLDER_WITH_THE_ARCHIVES",
-            table.to_string().trim_end()
+             ansible-playbook playbook.yml -e release=FOLDER_WITH_THE_ARCHIVES"
         )
     }
 }
 
 impl From<WrittenHost> for Host {
-    fn from(WrittenHost { name, folder, units, relay }: WrittenHost) -> Self {
+    fn from(WrittenHost { name, folder, units, relay, onion }: WrittenHost) -> Self {
         Self {
             name,
             folder: folder.display().to_string(),
             units,
             fingerprint: relay.map(|relay| relay.ids.rsa.to_string()),
             pq_id: relay.map(|relay| relay.ids.pq.to_string()),
-            new_keys: relay.is_some_and(|relay| relay.is_new),
+            onion: onion.map(|onion| onion.address.to_string()),
+            new_keys: relay.is_some_and(|relay| relay.is_new) || onion.is_some_and(|it| it.is_new),
         }
     }
 }

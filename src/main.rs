@@ -2,6 +2,7 @@
 
 mod address;
 mod bench;
+mod control;
 mod dashboard;
 mod doctor;
 mod get;
@@ -10,6 +11,7 @@ mod lab;
 mod node;
 mod origin;
 mod passes;
+mod serve;
 mod signals;
 mod status;
 mod tor;
@@ -39,11 +41,13 @@ enum Command {
     Tor,
     /// Fetch a URL through a running client
     Get(get::Args),
+    /// Offer a local port as an onion service, through a running client
+    Serve(serve::Args),
     /// Show a running client's circuits, hop by hop
     Status(status::Args),
     /// Serve a web page over a deployed network and saved runs
     Dashboard(dashboard::Args),
-    /// Say what this host can do, or which hop of a node's network fails and why
+    /// Say what this host can do, or where a node's network or an onion address fails and why
     Doctor(doctor::Args),
     /// Write keys, torrcs, systemd units and a playbook for the hosts of an inventory
     Init(init::Args),
@@ -75,6 +79,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Node(args) => node::run(args),
         Command::Tor => Err(exit::bad_input(anyhow::anyhow!("put `tor` first: pqntor tor …"))),
         Command::Get(args) => get::run(args),
+        Command::Serve(args) => serve::run(args),
         Command::Status(args) => status::run(args),
         Command::Dashboard(args) => dashboard::run(args),
         Command::Doctor(args) => doctor::run(&args),

@@ -2,24 +2,22 @@
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use pqntor_clients::{Bootstrap, CircuitReport, Controller, Error, HealthReport, HopReport, Host};
+use pqntor_clients::{
+    Bootstrap, CircuitReport, Error, HealthReport, HopReport, PortReport, ServiceReport,
+};
 use pqntor_report::{Column, Table, row};
 use serde::Serialize;
 
+use crate::control::{self, PATIENCE, plain};
 use crate::{address, output};
 
-/// Unlike an argument, the environment is hidden from other users.
-pub const PASSWORD_VARIABLE: &str = "PQNTOR_CONTROL_PASSWORD";
-const PATIENCE: Duration = Duration::from_secs(10);
-
 #[derive(clap::Args)]
-#[command(after_help = "If the control port wants a password, set PQNTOR_CONTROL_PASSWORD.")]
+#[command(after_help = control::PASSWORD_HELP)]
 pub struct Args {
     /// The client's control port
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9051", value_parser = address::parse)]
+    #[arg(long, value_name = "ADDR", default_value = control::USUAL, value_parser = address::parse)]
     control: SocketAddr,
     /// Print JSON
     #[arg(long)]
@@ -34,6 +32,8 @@ struct Status {
     #[serde(flatten)]
     health: HealthReport,
     circuits: Vec<CircuitReport>,
+    /// The onion services that the node hosts.
+    services: Vec<ServiceReport>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -45,33 +45,29 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 async fn ask(address: SocketAddr) -> anyhow::Result<Status> {
-    let stream = Host::loopback().connect(address).await;
-    let stream = stream
-        .map_err(|error| anyhow!("{error}; start `pqntor up`, or name a client with --control"))?;
-    let password = std::env::var(PASSWORD_VARIABLE).ok();
-    let mut controller = Controller::authenticate(stream, password.as_deref()).await.map_err(
-        |error| match error {
-            Error::NeedsPassword => anyhow!("{error}; put it in {PASSWORD_VARIABLE}"),
-            _ => anyhow!("{address}: {error}"),
-        },
-    )?;
+    let mut controller = control::connect(address).await?;
     let Bootstrap { percent, summary } = controller.bootstrap().await?;
     let circuits = controller.circuits().await.map_err(|error| match error {
         Error::Refused { code: 552, .. } => anyhow!("{address} is not pqntor's, but a stock tor's"),
         _ => error.into(),
     })?;
     let health = controller.health().await?;
-    Ok(Status { bootstrap: percent, summary, health, circuits })
+    let services = match controller.services().await {
+        // The first release hosts none.
+        Err(Error::Refused { code: 552, .. }) => Vec::new(),
+        services => services?,
+    };
+    Ok(Status { bootstrap: percent, summary, health, circuits, services })
 }
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Bootstrapped {}%: {}", self.bootstrap, self.summary)?;
         match &self.health.reason {
-            // A peer may have chosen some of the words, which must not steer a terminal.
-            Some(reason) => write!(f, "\nNot usable: {}", reason.replace(char::is_control, " "))?,
+            Some(reason) => write!(f, "\nNot usable: {}", plain(reason))?,
             None => write!(f, "\nUsable.")?,
         }
+        self.services.iter().try_for_each(|service| write!(f, "\n\n{}", describe(service)))?;
         if self.circuits.is_empty() {
             return write!(f, "\nNo circuits.");
         }
@@ -80,12 +76,29 @@ impl fmt::Display for Status {
             let state = state.as_deref().unwrap_or("being built");
             let plural = if circuit.streams == 1 { "" } else { "s" };
             write!(f, "\n\nCircuit {}, {state}, {} stream{plural}", circuit.id, circuit.streams)?;
+            if let Some(onion) = &circuit.onion {
+                let side =
+                    if circuit.purpose.starts_with("HS_SERVICE") { "a visitor of " } else { "" };
+                write!(f, "\nJoined to {side}{}: {}", onion.address, onion.protection)?;
+            }
             if !circuit.hops.is_empty() {
                 write!(f, "\n{}", table(&circuit.hops).to_string().trim_end())?;
             }
         }
         Ok(())
     }
+}
+
+fn describe(service: &ServiceReport) -> String {
+    let remark = |text: &Option<String>| {
+        text.as_deref().map(|text| format!(" ({})", plain(text))).unwrap_or_default()
+    };
+    let state = if service.published { "published" } else { "not published" };
+    let mut text = format!("Service {}: {state}{}", service.address, remark(&service.reason));
+    for PortReport { port, target, problem } in &service.ports {
+        text += &format!("\n  port {port} goes to {}{}", plain(target), remark(problem));
+    }
+    text
 }
 
 fn table(hops: &[HopReport]) -> Table {

@@ -14,6 +14,7 @@ use pqntor_lab::{ClientPorts, Emulation, Gateway};
 use pqntor_launch::{AllowedRelay, Network, Plan, Role, customary_address};
 use pqntor_paths::Build;
 use serde::Serialize;
+use tokio::time::timeout;
 
 use crate::dashboard::Reserved;
 use crate::exit::bad_input;
@@ -22,12 +23,17 @@ use crate::{address, output, signals};
 const PATIENCE: Duration = Duration::from_secs(60);
 const CONTROL_PORT: u16 = 9051;
 const ORIGIN_PORT: u16 = 8080;
+/// Enough for a visitor and a service to meet on paths of their own.
+const RELAYS_FOR_ONIONS: u8 = 6;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// How many relays: guard, middle and exit in turn
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(3..=100))]
     relays: u8,
+    /// Also offer the test server as an onion service; this adds relays up to six
+    #[arg(long)]
+    onion: bool,
     /// The client's handshake: hybrid, pq512, pq768, pq1024, ntor or unauth512
     #[arg(long, value_name = "S", default_value_t)]
     suite: Suite,
@@ -68,6 +74,9 @@ struct Ready {
     socks: SocketAddr,
     control: SocketAddr,
     origin: String,
+    /// `ADDRESS.onion`, whose port 80 is the test server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    onion: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     dashboard: Option<String>,
     suite: String,
@@ -115,6 +124,7 @@ async fn serve(args: &Args, emulation: Option<&Emulation>) -> anyhow::Result<()>
         ClientPorts::take_from(&mut plan).map(|ports| (emulation, ports))
     });
     let outside = outside.transpose()?;
+    let origin = start_origin(args, &mut plan)?;
     let mut network = Network::prepare(plan).await?;
     let client = network.node("client")?;
     let gateway = outside
@@ -124,22 +134,19 @@ async fn serve(args: &Args, emulation: Option<&Emulation>) -> anyhow::Result<()>
         Some(gateway) => gateway.ports(),
         None => ClientPorts::of(client)?,
     };
-    let origin = args.origin.unwrap_or_else(|| {
-        let claimed = args.control.iter().chain([&args.socks]).map(SocketAddr::port);
-        customary_address(ORIGIN_PORT, claimed.chain(args.scenario.expose.iter().copied()))
-    });
-    let origin = Origin::start(network.node("exit")?.host.listen(origin)?)?;
     network.start(PATIENCE).await?;
+    let onion = match args.onion {
+        true => Some(network.publication("service", PATIENCE).await?),
+        false => None,
+    };
 
     let subject = || Subject::launched(&network, origin.address(), emulation.cloned());
     let dashboard = page.map(|page| page.start(subject())).transpose()?;
     let mut ready = Ready::new(args, &network, ports, origin.address());
     ready.dashboard = dashboard.as_ref().map(|dashboard| dashboard.url().into());
+    ready.onion = onion;
     tokio::select! {
-        outcome = tokio::time::timeout(PATIENCE, origin.reach_through(ports.socks)) => {
-            let outcome = outcome.map_or_else(|late| Err(anyhow!(late)), |outcome| Ok(outcome?));
-            outcome.context("no circuit works")?;
-        }
+        outcome = try_out(&origin, &ready) => outcome?,
         death = network.death() => return Err(anyhow!("{death}")),
     }
     if args.json {
@@ -154,16 +161,50 @@ async fn serve(args: &Args, emulation: Option<&Emulation>) -> anyhow::Result<()>
     Err(anyhow!("every node has died"))
 }
 
+/// Starts the test server beside the exit, and has the onion service offer it, if there is one.
+fn start_origin(args: &Args, plan: &mut Plan) -> anyhow::Result<Origin> {
+    let address = args.origin.unwrap_or_else(|| {
+        let claimed = args.control.iter().chain([&args.socks]).map(SocketAddr::port);
+        customary_address(ORIGIN_PORT, claimed.chain(args.scenario.expose.iter().copied()))
+    });
+    let exit = plan.with_role(Role::Exit).next().context("the network has no exit")?;
+    let origin = Origin::start(exit.host.listen(address)?)?;
+    for service in plan.with_role(Role::Service) {
+        service.lines.push(format!("HiddenServicePort 80 {}", origin.address()));
+    }
+    Ok(origin)
+}
+
+/// Fetches from the test server in each way that the ready line offers.
+async fn try_out(origin: &Origin, ready: &Ready) -> anyhow::Result<()> {
+    let fetch = async |authority: &str| {
+        anyhow::Ok(timeout(PATIENCE, Origin::reach(ready.socks, authority)).await??)
+    };
+    fetch(&origin.address().to_string()).await.context("no circuit works")?;
+    if let Some(onion) = &ready.onion {
+        fetch(onion).await.context("the onion service does not work")?;
+    }
+    Ok(())
+}
+
 /// A network of this program's nodes on loopback.
 pub fn local_plan(relays: usize, suite: Suite, build: Build) -> anyhow::Result<Plan> {
-    let binary = std::env::current_exe().context("cannot find this program's file")?;
-    let mut plan = Plan::local(binary, relays);
+    let mut plan = Plan::local(this_program()?, relays);
     plan.set_handshake(suite, build).map_err(bad_input)?;
     Ok(plan)
 }
 
+fn this_program() -> anyhow::Result<PathBuf> {
+    std::env::current_exe().context("cannot find this program's file")
+}
+
 fn plan(args: &Args) -> anyhow::Result<Plan> {
-    let mut plan = local_plan(args.relays.into(), args.suite, args.build)?;
+    let relays = if args.onion { args.relays.max(RELAYS_FOR_ONIONS) } else { args.relays };
+    let mut plan = Plan::local(this_program()?, relays.into());
+    if args.onion {
+        plan.add_service();
+    }
+    plan.set_handshake(args.suite, args.build).map_err(bad_input)?;
     (plan.dir, plan.allow) = (args.dir.clone(), args.allow.clone());
     for client in plan.with_role(Role::Client) {
         client.socks = args.socks;
@@ -195,6 +236,7 @@ impl Ready {
             socks,
             control,
             origin: format!("http://{origin}"),
+            onion: None,
             dashboard: None,
             suite: args.suite.to_string(),
             build: args.build.to_string(),
@@ -209,16 +251,18 @@ impl Ready {
         let seconds = elapsed.as_secs_f64();
         let mut text = format!("Ready in {seconds:.1} s: {suite} circuits, built {build}.\n\n");
         for node in &self.nodes {
-            let address = node.or.unwrap_or(*socks).to_string();
+            let address = node.or.or((node.role == Role::Client).then_some(*socks));
+            let address = address.map(|address| address.to_string()).unwrap_or_default();
             let pid = node.pid.unwrap_or_default();
             text += &format!("  {:<10} {address:<16} pid {pid:<8} {}\n", node.name, node.log);
         }
         text.extend(self.dashboard.iter().map(|url| format!("\nThe dashboard is at {url}\n")));
-        text + &format!(
-            "\nTry it from another terminal:\n\n  \
-             curl --socks5-hostname {socks} {origin}/bytes/1000000 -o /dev/null\n  \
-             pqntor status --control {control}\n\n\
-             Ctrl-C stops the network."
-        )
+        text.extend(self.onion.iter().map(|onion| format!("\nThe test server is also {onion}\n")));
+        text += "\nTry it from another terminal:\n\n";
+        text += &format!("  curl --socks5-hostname {socks} {origin}/bytes/1000000 -o /dev/null\n");
+        if let Some(onion) = &self.onion {
+            text += &format!("  pqntor get --socks {socks} pq.{onion}\n");
+        }
+        text + &format!("  pqntor status --control {control}\n\nCtrl-C stops the network.")
     }
 }

@@ -8,7 +8,7 @@ use pqntor_deploy::Inventory;
 use pqntor_lab::experiment::{Deployment, Overrides};
 
 use crate::address;
-use crate::status::PASSWORD_VARIABLE;
+use crate::control::PASSWORD_VARIABLE;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "On a deployed network, from a client's host")]

@@ -93,6 +93,16 @@ test("requests can fail while every node is up, and the first line says so", asy
   await until(page, "#summary .status.down", /^Requests would fail: .*exit/i);
 });
 
+test("a circuit to an onion service shows its address and its protection", async (t) => {
+  const network = await up(t, "--onion");
+  const page = await open(t, network.dashboard);
+  await until(page, "#summary", /9 nodes up/);
+  await until(page, row("service"), /up.*service/);
+  await until(page, "#circuits .circuit:has(.onion)", RegExp(`guard2?PQhybrid.*${network.onion}PQ authenticated$`));
+  assert.ok(await page.locator("#circuits .circuit:not(:has(.onion))").count(), "circuits to exits have no such line");
+  await photograph(page, "onion");
+});
+
 test("metrics pass promtool, count what happened, and name no destination", async (t) => {
   const network = await up(t);
   execFileSync(PQNTOR, ["get", `${network.origin}/bytes/500000`, "--socks", network.socks]);

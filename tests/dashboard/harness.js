@@ -15,7 +15,7 @@ import { chromium } from "playwright-core";
 /** @typedef {import("node:test").TestContext} Test */
 /** @typedef {import("playwright-core").Page} Page */
 /** @typedef {{name: string, pid: number, metrics: string, torrc: string}} Started */
-/** @typedef {{dashboard: string, socks: string, origin: string, nodes: Started[]}} Ready */
+/** @typedef {{dashboard: string, socks: string, origin: string, onion?: string, nodes: Started[]}} Ready */
 
 export const PQNTOR = process.env.PQNTOR ?? "pqntor";
 export const LAPTOP = { width: 1440, height: 900 };

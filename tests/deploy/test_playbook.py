@@ -130,6 +130,22 @@ def test_a_role_comes_and_goes_without_disturbing_the_relay(network, tmp_path):
     assert pids(network) == before
 
 
+def test_an_onion_service_answers_at_the_address_that_init_printed(network, tmp_path):
+    inventory = tmp_path / "inventory.toml"
+    inventory.write_text(EXAMPLE.read_text().replace('["guard"]', '["guard", "service"]', 1))
+    onion = network.init(inventory)["guard1"]["onion"]
+    network.play("--limit", "guard1")
+    assert "GET /bytes/N" in network["panel"].run(f"pqntor get pq.{onion}").stdout
+    key = network["guard1"].root / "var/lib/pqntor-service/keys/hs_ed25519_secret_key"
+    assert key.stat().st_mode & 0o077 == 0
+    running = network["guard1"].unit("service", "MainPID")
+    network.play("--limit", "guard1")
+    assert network["guard1"].unit("service", "MainPID") == running
+    network.init()
+    network.play("--limit", "guard1")
+    assert network["guard1"].unit("service", "ActiveState") == "inactive"
+
+
 def test_a_folder_with_other_keys_replaces_none(network):
     key = network.out / "hosts/exit2/keys/identity"
     kept = key.read_bytes()

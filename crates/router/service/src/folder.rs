@@ -39,6 +39,12 @@ struct Folder<'a> {
     path: &'a Path,
 }
 
+/// Gives a folder its key before any node runs, unless it has one, and tells its address.
+pub fn prepare_folder(disk: &dyn Folders, path: &Path, random: &Random) -> Result<Address, Error> {
+    let service = Configured { folder: path.into(), ..Configured::default() };
+    Ok(open(disk, &service, Mode::Hidden, random)?.keys.address())
+}
+
 /// Reads a service's folder, and first makes whatever a new one lacks.
 pub(crate) fn open(
     disk: &dyn Folders,

@@ -19,6 +19,7 @@ mod uploads;
 mod visits;
 
 pub use error::{Error, FileProblem};
+pub use folder::prepare_folder;
 pub use hosted::Parts;
 pub use pqntor_onion::service::{Mode, Options, Port, Progress, Target};
 pub use reports::{PortStatus, Status, UploadEvent, UploadStage};

@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io::Read;
 use std::net::SocketAddr;
 
-use pqntor_control::{CircuitReport, Cookie, HealthReport};
+use pqntor_control::{CircuitReport, Cookie, HealthReport, ServiceReport, VisitReport};
 use pqntor_torrc::{quote, unquote};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -190,6 +190,16 @@ impl Controller {
     /// Each circuit with its hops. Stock tor refuses this, with the code 552.
     pub async fn circuits(&mut self) -> Result<Vec<CircuitReport>, Error> {
         self.get_json("pq/circuits").await
+    }
+
+    /// The onion services that the node hosts. Stock tor and the first release refuse this.
+    pub async fn services(&mut self) -> Result<Vec<ServiceReport>, Error> {
+        self.get_json("pq/services").await
+    }
+
+    /// How the latest request for a name under `.onion` ended.
+    pub async fn visit(&mut self, name: &str) -> Result<VisitReport, Error> {
+        self.get_json(&format!("pq/onion/{name}")).await
     }
 
     /// The node's running totals, such as its cells and handshakes. Stock tor refuses this.

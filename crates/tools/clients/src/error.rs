@@ -25,6 +25,12 @@ pub enum Error {
     /// The proxy understood a request, and says why it could not carry it out.
     #[error("the proxy could not connect: {0}")]
     Socks(&'static str),
+    #[error("cannot reach the onion service: {0}")]
+    Onion(OnionFailure),
+    #[error("the node offers {0} already; stop what has it, or use another key")]
+    AlreadyServed(pqntor_onion::Address),
+    #[error("nothing listens on {0}")]
+    NotListening(String),
     #[error("TLS with {host} failed: {cause}")]
     Tls { host: String, cause: io::Error },
     #[error("the HTTP exchange failed: {0}")]
@@ -32,6 +38,36 @@ pub enum Error {
     /// The other side does not speak the protocol that it should.
     #[error("{0}")]
     Peer(String),
+}
+
+/// Why a node could not connect to an onion service, as its SOCKS reply tells it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum OnionFailure {
+    #[error("its descriptor was not found; the service is not running, or not in this network")]
+    NoDescriptor,
+    #[error("its descriptor is invalid; it is damaged, or its keys are not those of the address")]
+    InvalidDescriptor,
+    #[error("every introduction point failed; the service may have stopped or be overloaded")]
+    Introduction,
+    #[error("the rendezvous failed; the service may be overloaded, so try again")]
+    Rendezvous,
+    #[error("it admits only visitors with a key; put yours in the client's ClientOnionAuthDir")]
+    NoClientKey,
+    #[error("it does not accept this client's key; ask its operator for the right one")]
+    WrongClientKey,
+    #[error("the client takes the address for mistyped; copy it again")]
+    Address,
+    #[error("the introduction points did not answer in time; try again")]
+    IntroductionTimeout,
+    #[error(
+        "it lacks the post-quantum authentication that `pq.`, PQOnionRequire or PQOnionPin demands"
+    )]
+    NotPostQuantum,
+    #[error("it answered, but that port is closed, or nothing listens behind it")]
+    Port,
+    /// The port lacks the flag `ExtendedErrors`, or the cause has no code of its own.
+    #[error("the client gave no cause; `pqntor doctor --to URL` says at which step it fails")]
+    Unspecified,
 }
 
 /// Says what was being tried when an I/O error came.

@@ -51,9 +51,10 @@ impl Origin {
         format!("http://{}{path}", self.address).parse()
     }
 
-    /// Fetches one byte through a client's SOCKS port, to show that a whole circuit works.
-    pub async fn reach_through(&self, proxy: SocketAddr) -> Result<(), Error> {
-        let url = self.url("/bytes/1")?;
+    /// Fetches one byte through a client's SOCKS port, to show that a whole circuit works. `name`
+    /// is the server's `HOST[:PORT]`, which may be an onion address.
+    pub async fn reach(proxy: SocketAddr, name: &str) -> Result<(), Error> {
+        let url: Url = format!("http://{name}/bytes/1").parse()?;
         let stream = socks::connect(&Host::loopback(), proxy, url.host(), url.port(), None).await?;
         match http::get(stream, &url).await?.bytes().await?.len() {
             1 => Ok(()),

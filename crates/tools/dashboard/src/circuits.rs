@@ -11,7 +11,7 @@ const MAX_SHOWN: usize = 40;
 pub struct Client {
     suite: Option<String>,
     build: Option<String>,
-    /// Those with streams first, and then the newest.
+    /// Those with streams first, then those to onion services, and then the newest.
     circuits: Vec<CircuitReport>,
     count: Option<usize>,
     problem: Option<String>,
@@ -30,7 +30,8 @@ impl Client {
 pub async fn read(controller: &mut Controller) -> Result<Client, Error> {
     let mut circuits = controller.circuits().await?;
     let count = Some(circuits.len());
-    circuits.sort_by_key(|circuit| Reverse((circuit.streams > 0, circuit.id)));
+    circuits
+        .sort_by_key(|circuit| Reverse((circuit.streams > 0, circuit.onion.is_some(), circuit.id)));
     circuits.truncate(MAX_SHOWN);
     let options = controller.command("GETCONF PQSuite PQBuild").await?;
     let option =

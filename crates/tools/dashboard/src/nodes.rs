@@ -126,6 +126,9 @@ impl Watched {
             None if self.is_zero("pqntor_directory_usable") => {
                 Some("it has no usable consensus".into())
             }
+            None if role == Role::Service && self.is_zero("pqntor_ready") => {
+                Some("it is not ready; pqntor status at its control port says why".into())
+            }
             None if self.is_zero("pqntor_ready") => Some("the consensus does not list it".into()),
             None => None,
         };

@@ -3,6 +3,13 @@
 import { html, show } from "./dom.js";
 import { figure, plural, tint } from "./format.js";
 
+/** What each protection of an onion circuit is called, and what it means. */
+const PROTECTIONS = {
+  classical: ["classical", "A future quantum computer can read a recording of this, and one today could pose as the service."],
+  "pq-encrypted": ["PQ encrypted", "A recording stays secret, but a quantum computer today could pose as the service."],
+  "pq-authenticated": ["PQ authenticated", "A recording stays secret, and the service's post-quantum key belongs to its address."],
+};
+
 /** @param {Client} client */
 export function showCircuits({ circuits, count, problem }) {
   const shown = count !== null && count > circuits.length ? `${circuits.length} of ` : "";
@@ -14,11 +21,23 @@ export function showCircuits({ circuits, count, problem }) {
 }
 
 /** @param {Circuit} circuit */
-function circuit({ id, build_us, streams, hops }) {
+function circuit({ id, build_us, streams, hops, onion }) {
   const built = build_us === null ? "being built" : `built in ${figure(build_us / 1e3, "ms")}`;
   const way = hops.some((hop) => hop.carriage === "one-pass") && ", one-pass";
   const use = streams > 0 && html("span.streams", {}, plural(streams, "stream"));
-  return html("div.circuit", {}, html("p", {}, html("b", {}, `#${id}`), built, way, use), html("ol", {}, hops.map(hop)));
+  const heading = html("p", {}, html("b", {}, `#${id}`), built, way, use);
+  return html("div.circuit", {}, heading, html("ol", {}, hops.map(hop)), onion && farEnd(onion));
+}
+
+/** The layer that runs from end to end, inside those of the hops. @param {Onion} onion */
+function farEnd({ address, protection }) {
+  const [name, meaning] = PROTECTIONS[protection];
+  return html(
+    `div.hop.onion.${protection}`,
+    { title: `${address}\n${meaning}` },
+    html("span.address", {}, address),
+    html("span.badge", {}, name),
+  );
 }
 
 /** @param {Hop} hop */

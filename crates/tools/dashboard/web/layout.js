@@ -5,7 +5,7 @@
 
 /** @type {Layer[]} */
 const LAYERS = ["geo", "meo", "leo", "air", "ground"];
-const COLUMNS = { client: 0, authority: 0, guard: 1, middle: 2, exit: 3 };
+const COLUMNS = { client: 0, authority: 0, guard: 1, middle: 2, exit: 3, service: 0 };
 export const LINE = 15;
 const EMPTY_BAND = 22;
 const ICON = 40;

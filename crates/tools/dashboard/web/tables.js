@@ -23,7 +23,7 @@ export function showNodes(nodes) {
     ["Mbit/s in", (node) => figure(node.received_mbit)],
     ["Mbit/s out", (node) => figure(node.sent_mbit)],
     ["Queued", (node) => bytes(node.queued_bytes)],
-    ["Handshakes", (node) => count(node.role === "client" ? null : node.handshakes)],
+    ["Handshakes", (node) => count(["client", "service"].includes(node.role) ? null : node.handshakes)],
     ["Mean answer", (node) => figure(node.handshake_ms, "ms")],
     ["Refusals", refusals],
     ["CPU", (node) => (node.cpu_percent === null ? MISSING : `${node.cpu_percent.toFixed(1)}%`)],

@@ -18,7 +18,7 @@ interface State {
 
 interface NetworkNode {
   name: string;
-  role: "authority" | "guard" | "middle" | "exit" | "client";
+  role: "authority" | "guard" | "middle" | "exit" | "client" | "service";
   health: "unknown" | "up" | "ailing" | "down";
   problem: string | null;
   version: string | null;
@@ -90,6 +90,13 @@ interface Circuit {
   build_us: Figure;
   streams: number;
   hops: Hop[];
+  /** Set once the circuit is joined to an onion service, or to a visitor of one. */
+  onion?: Onion;
+}
+
+interface Onion {
+  address: string;
+  protection: "classical" | "pq-encrypted" | "pq-authenticated";
 }
 
 interface Hop {

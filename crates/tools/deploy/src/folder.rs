@@ -4,6 +4,7 @@
 //! here and not on the hosts, because each torrc has to name other hosts' keys.
 
 mod ansible;
+mod onion;
 mod service;
 #[cfg(test)]
 mod tests;
@@ -20,10 +21,11 @@ use pqntor_identity::RsaId;
 use pqntor_launch::Role;
 use pqntor_relay::keys::{Identity, Ids};
 
+pub use self::onion::OnionAddress;
 use self::service::Service;
 use self::torrc::Membership;
 use crate::error::cannot;
-use crate::inventory::HostEntry;
+use crate::inventory::{Duty, HostEntry};
 use crate::{Error, Inventory};
 
 /// Opens every file that is ours to replace.
@@ -50,6 +52,8 @@ pub struct WrittenHost {
     pub units: Vec<String>,
     /// `None` if the host runs no relay, since a client has no identity.
     pub relay: Option<PublicKeys>,
+    /// `None` if the host runs no onion service.
+    pub onion: Option<OnionAddress>,
 }
 
 /// The public side of a relay's keys.
@@ -74,8 +78,9 @@ pub fn write(inventory: &Inventory, dir: &Path) -> Result<Written, Error> {
         let folder = dir.join(folder_of(host));
         let store = Store::open(&folder)?;
         let relay = host.relay_role().map(|role| make_keys(&store, role)).transpose()?;
+        let onion = host.has(Duty::Service).then(|| onion::make_key(&folder)).transpose()?;
         let units = Service::on(host).map(Service::unit_name).collect();
-        Ok(WrittenHost { name: host.name().into(), folder, units, relay })
+        Ok(WrittenHost { name: host.name().into(), folder, units, relay, onion })
     };
     let hosts: Vec<_> = inventory.hosts().iter().map(prepare).collect::<Result<_, Error>>()?;
     let membership = Membership::new(inventory, hosts.iter().map(|host| host.relay));

@@ -41,7 +41,8 @@ pub struct Inventory {
 /// A `pqntor node` process on one of the hosts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
-    /// A relay's nickname, which is its host's name. A client beside a relay is `HOST-client`.
+    /// A relay's nickname, which is its host's name. Beside another node, a client is `HOST-client`
+    /// and an onion service `HOST-service`.
     pub name: String,
     pub host: String,
     pub role: Role,
@@ -91,7 +92,7 @@ impl Inventory {
         })
     }
 
-    /// Every relay and client, in the order of the file.
+    /// Every relay, client and onion service, in the order of the file.
     pub fn nodes(&self) -> Vec<Node> {
         self.hosts().iter().flat_map(|host| self.nodes_on(host)).collect()
     }
@@ -116,7 +117,7 @@ impl Inventory {
         self.hosts().iter().filter(move |host| host.has(duty))
     }
 
-    /// A host runs at most one relay and one client.
+    /// A host runs at most one relay, one client and one onion service.
     pub(crate) fn nodes_on(&self, host: &HostEntry) -> impl Iterator<Item = Node> {
         let ports = &self.file.ports;
         let (public, local) = (host.ip(), host.loopback());
@@ -143,7 +144,19 @@ impl Inventory {
             socks: Some((local, ports.socks.get()).into()),
             control: (local, ports.client_control.get()).into(),
         });
-        relay.into_iter().chain(client)
+        let suffix = if relay.is_some() || client.is_some() { "-service" } else { "" };
+        let service = host.has(Duty::Service).then(|| Node {
+            name: format!("{}{suffix}", host.name()),
+            host: host.name().into(),
+            role: Role::Service,
+            address: public.into(),
+            altitude_km: host.altitude_km.as_ref().map(|altitude| *altitude.get_ref()),
+            or: None,
+            metrics: (public, ports.service_metrics.get()).into(),
+            socks: None,
+            control: (local, ports.service_control.get()).into(),
+        });
+        relay.into_iter().chain(client).chain(service)
     }
 
     /// An error at this place in the file.

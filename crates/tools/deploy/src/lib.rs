@@ -11,5 +11,5 @@ mod folder;
 mod inventory;
 
 pub use crate::error::Error;
-pub use crate::folder::{PublicKeys, Written, WrittenHost, write};
+pub use crate::folder::{OnionAddress, PublicKeys, Written, WrittenHost, write};
 pub use crate::inventory::{Inventory, Node};

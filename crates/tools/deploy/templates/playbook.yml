@@ -19,13 +19,14 @@
     - name: Survey the host
       ansible.builtin.raw: |
         echo "machine $(uname -m)"
-        getent passwd pqntor-relay pqntor-origin pqntor-client | cut -d: -f1
-        for service in relay origin client dashboard; do
+        getent passwd pqntor-relay pqntor-origin pqntor-service pqntor-client | cut -d: -f1
+        for service in relay origin service client dashboard; do
           echo "$service $(systemctl is-enabled pqntor-$service) $(systemctl is-active pqntor-$service)"
           cat /var/lib/pqntor/$service.started
         done 2>/dev/null
         sha1sum /usr/local/bin/pqntor /etc/pqntor/* /etc/systemd/system/pqntor-*.service \
-          /var/lib/pqntor-relay/keys/identity /var/lib/pqntor-relay/keys/authority 2>/dev/null
+          /var/lib/pqntor-relay/keys/identity /var/lib/pqntor-relay/keys/authority \
+          /var/lib/pqntor-service/keys/hs_* 2>/dev/null
         test -d /run/systemd/system || { echo "This host does not run systemd."; exit 1; }
       check_mode: false
       changed_when: false
@@ -110,13 +111,18 @@
         name: pqntor-{{ item }}.service
         state: stopped
         enabled: false
-      loop: "{{ ['relay', 'origin', 'client', 'dashboard'] | reject('in', pqntor_services) }}"
+      loop: "{{ ['relay', 'origin', 'service', 'client', 'dashboard'] | reject('in', pqntor_services) }}"
       when: survey.stdout_lines | select('match', item ~ ' (enabled|.* active)') | length > 0
 
     - name: Install the origin
       ansible.builtin.import_tasks: service.yml
       vars: { service: origin }
       when: "'origin' in pqntor_services"
+
+    - name: Install the onion services
+      ansible.builtin.import_tasks: service.yml
+      vars: { service: service }
+      when: "'service' in pqntor_services"
 
     - name: Install the clients
       ansible.builtin.import_tasks: service.yml

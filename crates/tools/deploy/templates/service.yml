@@ -33,7 +33,7 @@
       ansible.builtin.copy:
         src: "{{ folder }}/{{ item }}"
         dest: "{{ files[item] }}"
-        owner: "{{ 'pqntor-relay' if is_key else 'root' }}"
+        owner: "{{ pqntor_services[service].account if is_key else 'root' }}"
         mode: "{{ '0600' if is_key else '0644' }}"
         directory_mode: "{{ '0700' if is_key else '0755' }}"
         validate: "{{ '/usr/local/bin/pqntor node --verify-config -f %s' if item.endswith('.torrc') else omit }}"
@@ -71,5 +71,5 @@
   ansible.builtin.raw: >-
     /usr/local/bin/pqntor doctor -f /etc/pqntor/{{ service }}.torrc --wait {{ patience | default(60) | int }}
   changed_when: false
-  when: service in ['relay', 'client']
+  when: service in ['relay', 'service', 'client']
   tags: health

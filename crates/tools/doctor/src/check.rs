@@ -72,7 +72,7 @@ impl fmt::Display for Check {
             Status::Warn => "warn",
             Status::Fail => "FAIL",
         };
-        write!(f, "{status:<5} {:<11} {}", self.name, self.detail)
+        write!(f, "{status:<5} {:<12} {}", self.name, self.detail)
     }
 }
 

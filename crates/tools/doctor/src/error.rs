@@ -19,4 +19,7 @@ pub enum Error {
     NoDirectory,
     #[error("the circuit failed: {0}")]
     Circuit(String),
+    /// A running client's control port did not answer as it should.
+    #[error(transparent)]
+    Control(#[from] pqntor_clients::Error),
 }

@@ -1,24 +1,28 @@
 //! Finds out, from a node's torrc, which part of its network fails and why.
 //!
 //! It goes from this host outwards: the clock, the authorities that publish the list of relays (the
-//! directory), the node itself if it is a relay, and each relay that it may use if it is a client.
-//! It works beside the node, whether that runs or not, and writes nothing into its folder.
+//! directory), the node itself if it is a relay, each relay that it may use if it is a client, and
+//! its onion services. It works beside the node, whether that runs or not, and writes nothing into its folder.
 
 mod authority;
 mod client;
 mod link;
+mod onion;
 mod relay;
+mod service;
 mod trial_client;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use pqntor_clients::Controller;
 use pqntor_clients::http::Url;
 use pqntor_directory::check_clock;
 use pqntor_torrc::Config;
 use pqntor_transport::tls;
 
+pub use self::onion::Destination;
 use crate::{Cause, Check, Error, Status};
 
 /// Between two tries, while a fault is waited out.
@@ -39,6 +43,7 @@ impl Examination {
             let rule = "--to needs a client's torrc, and this is a relay's";
             return Err(Error::Invalid(rule.into()));
         }
+        destination.as_ref().map(Destination::of).transpose()?;
         Ok(Self { config, destination })
     }
 
@@ -49,15 +54,32 @@ impl Examination {
 
     /// Examines the network, and again while there is a fault and `patience` lasts.
     pub async fn run(&self, patience: Duration) -> Result<Vec<Check>, Error> {
-        let deadline = Instant::now() + patience;
-        loop {
-            let findings = diagnose(&self.config, self.destination.as_ref()).await;
-            let is_sound = findings.as_ref().is_ok_and(|all| !all.iter().any(Finding::is_fault));
-            if is_sound || Instant::now() >= deadline {
-                return Ok(findings?.into_iter().map(Check::from).collect());
-            }
-            tokio::time::sleep(PAUSE).await;
+        until_sound(patience, async || diagnose(&self.config, self.destination.as_ref()).await)
+            .await
+    }
+}
+
+/// Visits an onion address through a running client, and again while that fails and `patience` lasts.
+pub async fn visit(
+    controller: &mut Controller,
+    destination: &Destination,
+    patience: Duration,
+) -> Result<Vec<Check>, Error> {
+    until_sound(patience, async || destination.visit(controller).await).await
+}
+
+async fn until_sound(
+    patience: Duration,
+    mut examine: impl AsyncFnMut() -> Result<Vec<Finding>, Error>,
+) -> Result<Vec<Check>, Error> {
+    let deadline = Instant::now() + patience;
+    loop {
+        let findings = examine().await;
+        let is_sound = findings.as_ref().is_ok_and(|all| !all.iter().any(Finding::is_fault));
+        if is_sound || Instant::now() >= deadline {
+            return Ok(findings?.into_iter().map(Check::from).collect());
         }
+        tokio::time::sleep(PAUSE).await;
     }
 }
 

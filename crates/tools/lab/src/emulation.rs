@@ -62,7 +62,7 @@ impl Emulation {
             if stock.contains(&node.role) {
                 node.tor = Some(tor.to_owned());
             }
-            if node.role == Role::Client && node.tor.is_none() && !stock.is_empty() {
+            if !node.role.is_relay() && node.tor.is_none() && !stock.is_empty() {
                 node.lines.push("PQRequire none".into());
             }
         }

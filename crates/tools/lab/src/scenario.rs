@@ -157,6 +157,8 @@ impl Scenario {
 
 /// The number of a node's host in a scenario's topology.
 pub fn host_of(role: Role) -> usize {
+    // An onion service is beside the test server, which it offers.
+    let role = if role == Role::Service { Role::Exit } else { role };
     HOSTS.iter().take_while(|&&host| host != role).count()
 }
 

@@ -1,8 +1,9 @@
 //! Writes the files of a network on this machine, and supervises its processes.
 //!
 //! A network has one *authority*, which publishes the list of relays; *relays*, which pass traffic
-//! on; and *clients*, which send it through three of them. Each is a process, whose settings file
-//! is called a *torrc*.
+//! on; *clients*, which send it through three of them; and maybe *onion services*, which take
+//! connections without showing where they are. Each is a process, whose settings file is called a
+//! *torrc*.
 //!
 //! A [`Plan`] says which nodes there are. A [`Network`] gives them keys, ports and torrcs, starts
 //! them in order and notices when one dies. A [`Testbed`] adds a server to send traffic to.

@@ -66,10 +66,10 @@ impl Network {
         })
     }
 
-    /// Starts every node, and returns once the clients have bootstrapped.
+    /// Starts every node, and returns once the clients and services have bootstrapped.
     pub async fn start(&mut self, patience: Duration) -> Result<(), Error> {
         self.start_relays(patience).await?;
-        let clients = self.named(|role| role == Role::Client);
+        let clients = self.named(|role| !role.is_relay());
         clients.iter().try_for_each(|name| self.spawn(name))?;
         for name in &clients {
             self.start_client(name, patience).await?;
@@ -113,6 +113,26 @@ impl Network {
                     return Ok(());
                 }
                 awaited = format!("{name} to bootstrap; at {percent}% it says: {summary}");
+            }
+            self.pause(deadline, &awaited).await?;
+        }
+    }
+
+    /// Waits until visitors can find a running service, and gives its `ADDRESS.onion`.
+    pub async fn publication(&mut self, name: &str, patience: Duration) -> Result<String, Error> {
+        let deadline = Instant::now() + patience;
+        let mut controller = self.await_controller(name, deadline).await?;
+        let mut awaited = format!("{name} to publish its address");
+        loop {
+            if let Ok(Ok(services)) = timeout_at(deadline, controller.services()).await
+                && let Some(service) = services.into_iter().next()
+            {
+                if service.published {
+                    return Ok(service.address);
+                }
+                if let Some(reason) = service.reason {
+                    awaited = format!("{name} to publish its address; it says: {reason}");
+                }
             }
             self.pause(deadline, &awaited).await?;
         }
@@ -247,7 +267,7 @@ impl Folder {
 /// Gives each relay its keys, on all cores.
 async fn make_keys(nodes: &mut [Node], guests: Vec<AllowedRelay>) -> Result<Membership, Error> {
     let mut jobs = Vec::new();
-    for node in nodes.iter_mut().filter(|node| node.role != Role::Client) {
+    for node in nodes.iter_mut().filter(|node| node.role.is_relay()) {
         let copy = node.clone();
         jobs.push((node, spawn_blocking(move || copy.make_keys())));
     }

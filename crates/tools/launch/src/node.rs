@@ -96,7 +96,7 @@ impl Node {
             tor: plan.tor.clone(),
             pid: None,
             fingerprint: None,
-            or: (!is_client).then(|| reserve(public, &before.or_ports)).transpose()?,
+            or: plan.role.is_relay().then(|| reserve(public, &before.or_ports)).transpose()?,
             dir: is_authority.then(|| reserve(public, &before.dir_ports)).transpose()?,
             socks: is_client.then(|| reserve(plan.socks, &before.socks_ports)).transpose()?,
             control: reserve(plan.control, &before.control_ports)?,

@@ -55,6 +55,8 @@ pub enum Role {
     Exit,
     /// Builds circuits, and offers them to programs as a SOCKS proxy.
     Client,
+    /// Builds circuits as a client does, and offers a server on them at an onion address.
+    Service,
 }
 
 /// A customary port on loopback, or port 0 (any free one) if that is in use or `claimed`.
@@ -77,14 +79,20 @@ impl Plan {
         Self { binary, dir: None, nodes, allow: Vec::new() }
     }
 
-    /// Sets the clients' key exchange, and whether they build circuits hop by hop or in one pass.
+    /// Adds an onion service on loopback, named `service`. It needs a `HiddenServicePort` line.
+    pub fn add_service(&mut self) {
+        self.nodes.push(NodePlan::new("service", Role::Service, Host::loopback()));
+    }
+
+    /// Sets the key exchange of clients and services, and whether they build circuits hop by hop or
+    /// in one pass.
     pub fn set_handshake(&mut self, suite: Suite, build: Build) -> Result<(), Error> {
         if build == Build::OnePass && suite.one_pass_type().is_none() {
             let rule = "--build one-pass needs --suite hybrid, pq512, pq768 or pq1024";
             return Err(Error::Invalid(rule.into()));
         }
-        for client in self.with_role(Role::Client) {
-            client.lines.extend([format!("PQSuite {suite}"), format!("PQBuild {build}")]);
+        for node in self.nodes.iter_mut().filter(|node| !node.role.is_relay()) {
+            node.lines.extend([format!("PQSuite {suite}"), format!("PQBuild {build}")]);
         }
         Ok(())
     }
@@ -129,6 +137,11 @@ impl NodePlan {
 impl Role {
     /// The places of a circuit, in order.
     pub const PATH: [Self; 3] = [Self::Guard, Self::Middle, Self::Exit];
+
+    /// Whether the node passes others' traffic on, and so has an identity. The authority does.
+    pub fn is_relay(self) -> bool {
+        !matches!(self, Self::Client | Self::Service)
+    }
 }
 
 impl fmt::Display for Role {
@@ -139,6 +152,7 @@ impl fmt::Display for Role {
             Self::Middle => "middle",
             Self::Exit => "exit",
             Self::Client => "client",
+            Self::Service => "service",
         })
     }
 }

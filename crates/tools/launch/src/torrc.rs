@@ -41,7 +41,7 @@ impl Membership {
             format!("MetricsPort {}", node.metrics),
             "MetricsPortPolicy accept 127.0.0.1".into(),
         ]);
-        lines.extend(node.socks.map(|address| format!("SocksPort {address}")));
+        lines.extend(node.socks.map(|address| format!("SocksPort {address} ExtendedErrors")));
         lines.extend(node.dir.map(|address| format!("DirPort {address}")));
         if let Some(address) = node.or {
             lines.extend([
@@ -52,7 +52,7 @@ impl Membership {
                 format!("ExitRelay {}", u8::from(node.role == Role::Exit)),
             ]);
         }
-        lines.extend(self.role_lines(node.role));
+        lines.extend(self.role_lines(node));
         match node.tor {
             Some(_) => lines.extend(STOCK.map(String::from)),
             None => lines.extend(self.pq_lines()),
@@ -66,8 +66,8 @@ impl Membership {
         vec!["TestingTorNetwork 1".into(), format!("DirAuthority {}", self.authority)]
     }
 
-    fn role_lines(&self, role: Role) -> Vec<String> {
-        match role {
+    fn role_lines(&self, node: &Node) -> Vec<String> {
+        match node.role {
             Role::Authority => {
                 let mut lines = vec![
                     "AuthoritativeDirectory 1".into(),
@@ -82,6 +82,11 @@ impl Membership {
             }
             Role::Exit => vec!["ExitPolicy accept *:*".into(), "IPv6Exit 1".into()],
             Role::Client => vec![format!("EntryNodes {}", self.guards)],
+            Role::Service => vec![
+                format!("EntryNodes {}", self.guards),
+                "SocksPort 0".into(),
+                format!("HiddenServiceDir {}", quote(&node.folder.join("onion").to_string_lossy())),
+            ],
             Role::Guard | Role::Middle => Vec::new(),
         }
     }

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use pqntor_launch::Role;
 use serde_json::{Value, json};
 
 use super::service::Service;
-use super::{INVENTORY_COPY, folder_of};
+use super::{INVENTORY_COPY, folder_of, onion};
 use crate::Inventory;
 use crate::inventory::{Duty, HostEntry};
 
@@ -69,29 +68,29 @@ fn variables(inventory: &Inventory, host: &HostEntry) -> [(&'static str, Value);
         ("ansible_port", json!(host.ssh_port)),
         ("ansible_user", json!(host.ssh_user.as_ref().or(inventory.file.ssh_user.as_ref()))),
         ("pqntor_folder", json!(folder_of(host))),
-        ("pqntor_keys", json!(keys(host))),
+        ("pqntor_keys", json!(Service::on(host).flat_map(|it| keys(host, it)).collect::<Vec<_>>())),
         ("pqntor_socks", json!(socks)),
     ]
 }
 
 /// A host that was once the authority has those keys in its folder still, and does not get them.
-fn keys(host: &HostEntry) -> &'static [&'static str] {
-    match host.relay_role() {
-        Some(Role::Authority) => &["identity", "authority"],
-        Some(_) => &["identity"],
-        None => &[],
+fn keys(host: &HostEntry, service: Service) -> &'static [&'static str] {
+    match service {
+        Service::Relay if host.has(Duty::Authority) => &["identity", "authority"],
+        Service::Relay => &["identity"],
+        Service::Onion => &onion::FILES,
+        Service::Origin | Service::Client | Service::Dashboard => &[],
     }
 }
 
 /// Its account, its port, and the folder on the host for each of its files.
 fn describe(inventory: &Inventory, host: &HostEntry, service: Service) -> Value {
+    let keys_folder = format!("/var/lib/{}/keys/", service.account());
     let mut files = BTreeMap::from([(service.unit_name(), "/etc/systemd/system/")]);
     let torrc = service.is_node().then(|| service.torrc_name());
     let copy = service.needs_inventory().then(|| INVENTORY_COPY.to_owned());
     files.extend(torrc.into_iter().chain(copy).map(|name| (name, "/etc/pqntor/")));
-    for key in keys(host).iter().filter(|_| service == Service::Relay) {
-        files.insert(format!("keys/{key}"), "/var/lib/pqntor-relay/keys/");
-    }
+    files.extend(keys(host, service).iter().map(|key| (format!("keys/{key}"), &*keys_folder)));
     let address = service.address(&inventory.file.ports, host);
     json!({
         "account": service.account(),

@@ -17,18 +17,22 @@ const SANDBOX: &str = include_str!("../../templates/sandbox.conf");
 pub(super) enum Service {
     Relay,
     Origin,
+    /// The node of an onion service.
+    Onion,
     Client,
     Dashboard,
 }
 
 impl Service {
-    pub const ALL: [Self; 4] = [Self::Relay, Self::Origin, Self::Client, Self::Dashboard];
+    pub const ALL: [Self; 5] =
+        [Self::Relay, Self::Origin, Self::Onion, Self::Client, Self::Dashboard];
 
     /// The services that a host runs.
     pub fn on(host: &HostEntry) -> impl Iterator<Item = Self> {
         Self::ALL.into_iter().filter(|service| match service {
             Self::Relay => host.relay_role().is_some(),
             Self::Origin => host.has(Duty::Origin),
+            Self::Onion => host.has(Duty::Service),
             Self::Client => host.has(Duty::Client),
             Self::Dashboard => host.has(Duty::Dashboard),
         })
@@ -36,13 +40,18 @@ impl Service {
 
     /// The service that runs a node of this role.
     pub fn of(role: Role) -> Self {
-        if role == Role::Client { Self::Client } else { Self::Relay }
+        match role {
+            Role::Client => Self::Client,
+            Role::Service => Self::Onion,
+            Role::Authority | Role::Guard | Role::Middle | Role::Exit => Self::Relay,
+        }
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Relay => "relay",
             Self::Origin => "origin",
+            Self::Onion => "service",
             Self::Client => "client",
             Self::Dashboard => "dashboard",
         }
@@ -68,7 +77,7 @@ impl Service {
     }
 
     pub fn is_node(self) -> bool {
-        matches!(self, Self::Relay | Self::Client)
+        matches!(self, Self::Relay | Self::Onion | Self::Client)
     }
 
     /// The port that the playbook waits for, to see that the service has started.
@@ -76,6 +85,7 @@ impl Service {
         let port = match self {
             Self::Relay => ports.relay_control,
             Self::Origin => ports.origin,
+            Self::Onion => ports.service_control,
             Self::Client => ports.client_control,
             Self::Dashboard => ports.dashboard,
         };
@@ -90,6 +100,11 @@ impl Service {
                 format!("node -f {SETTINGS}/{}", self.torrc_name()),
                 "pqntor-relay",
                 vec![ports.or, ports.dir, ports.relay_control, ports.relay_metrics],
+            ),
+            Self::Onion => (
+                format!("node -f {SETTINGS}/{}", self.torrc_name()),
+                "pqntor-service",
+                vec![ports.service_control, ports.service_metrics],
             ),
             Self::Client => (
                 format!("node -f {SETTINGS}/{}", self.torrc_name()),

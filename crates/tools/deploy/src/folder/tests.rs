@@ -52,6 +52,26 @@ fn a_folder_follows_its_inventory_and_keeps_its_keys() {
 }
 
 #[test]
+fn an_onion_service_keeps_its_address_and_offers_the_origin_unless_it_names_ports() {
+    let dir = tempfile::tempdir().unwrap();
+    let torrc = || fs::read_to_string(dir.path().join("hosts/guard1/service.torrc")).unwrap();
+    let with = |roles| write(&example(&[("[\"guard\"]", roles)]), dir.path());
+
+    let first = with("[\"guard\", \"service\"]").unwrap();
+    assert_eq!(first.warnings, [""; 0]);
+    assert_eq!(first.hosts[1].units, ["pqntor-relay.service", "pqntor-service.service"]);
+    assert!(torrc().ends_with("\nHiddenServicePort 80 192.168.5.10:8080\n"));
+
+    let second = with("[\"guard\", \"service\"]\nservice_ports = [\"22\"]").unwrap();
+    let [first, second] = [first, second].map(|written| written.hosts[1].onion.unwrap());
+    assert_eq!((first.address, first.is_new, second.is_new), (second.address, true, false));
+    assert!(torrc().ends_with("\nHiddenServicePort 22\n") && !torrc().contains("8080"));
+
+    let error = with("[\"guard\", \"service\"]\nservice_ports = [\"http\"]").unwrap_err();
+    assert!(error.to_string().starts_with("net:20: HiddenServicePort: "), "{error}");
+}
+
+#[test]
 fn a_faulty_setting_is_blamed_on_its_line_and_nothing_is_written() {
     let dir = tempfile::tempdir().unwrap();
     for (line, expected) in [

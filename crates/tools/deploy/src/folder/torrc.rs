@@ -20,7 +20,7 @@ pub(super) const JOIN: &str = "join.torrc";
 
 /// Options that follow from the inventory, which the units, the lab and the dashboard rely on.
 const FIXED: &str = "Address AuthoritativeDirectory ClientOnly CookieAuthentication DataDirectory \
-    DirAuthority ExitPolicyRejectPrivate ExitRelay Nickname PQAuthority PQBuild PQSuite \
+    DirAuthority ExitPolicyRejectPrivate ExitRelay HiddenServiceDir Nickname PQAuthority PQBuild PQSuite \
     TestingTorNetwork V3AuthoritativeDirectory";
 /// Options for which the user's line takes the place of ours.
 const REPLACEABLE: &str = "EnforceDistinctSubnets EntryNodes ExtendAllowPrivateAddresses \
@@ -169,6 +169,11 @@ impl<'a> Membership<'a> {
             lines.extend(file.exit_to.iter().map(theirs("ExitPolicy accept ")));
             lines.push(ours(format!("ExitPolicy reject private:*, reject {}:*", node.address)));
         }
+        if node.role == Role::Service {
+            lines.extend(host.service_ports.iter().map(theirs("HiddenServicePort ")));
+            let origin = self.inventory.origin().filter(|_| host.service_ports.is_empty());
+            lines.extend(origin.map(|origin| ours(format!("HiddenServicePort 80 {origin}"))));
+        }
         lines.extend(extra.into_iter().map(theirs("")));
         lines
     }
@@ -176,7 +181,13 @@ impl<'a> Membership<'a> {
     fn role_lines(&self, node: &Node) -> Vec<String> {
         let Self { inventory, guards, .. } = self;
         let Some(or) = node.or else {
-            let mut lines = Vec::from_iter(node.socks.map(|socks| format!("SocksPort {socks}")));
+            let mut lines = match node.socks {
+                Some(socks) => vec![format!("SocksPort {socks} ExtendedErrors")],
+                None => vec![
+                    "SocksPort 0".into(),
+                    format!("HiddenServiceDir /var/lib/{}/keys", Service::Onion.account()),
+                ],
+            };
             lines.extend([
                 format!("PQSuite {}", inventory.suite),
                 format!("PQBuild {}", inventory.build),
@@ -214,9 +225,9 @@ impl<'a> Membership<'a> {
             ip.is_private() || ip.is_loopback() || ip.is_link_local() || is_shared
         };
         let mut relays = self.inventory.hosts().iter().filter(|host| host.relay_role().is_some());
-        let line = match role {
-            Role::Client => "EnforceDistinctSubnets 0",
-            _ => "ExtendAllowPrivateAddresses 1",
+        let line = match role.is_relay() {
+            true => "ExtendAllowPrivateAddresses 1",
+            false => "EnforceDistinctSubnets 0",
         };
         Vec::from_iter((!self.inventory.testing && relays.any(is_private)).then(|| line.into()))
     }
@@ -227,7 +238,11 @@ impl<'a> Membership<'a> {
         host: &'a HostEntry,
         node: &Node,
     ) -> impl Iterator<Item = &'a Spanned<String>> + use<'a> {
-        let own = if node.role == Role::Client { &host.client_torrc } else { &host.relay_torrc };
+        let own = match node.role {
+            Role::Client => &host.client_torrc,
+            Role::Service => &host.service_torrc,
+            _ => &host.relay_torrc,
+        };
         self.inventory.file.torrc.iter().chain(own)
     }
 }

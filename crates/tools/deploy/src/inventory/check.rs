@@ -43,7 +43,10 @@ fn check_settings(file: &InventoryFile) -> Result<(), Fault> {
         ensure(is_text, name, rule)?;
     }
     file.ssh_user.iter().try_for_each(check_login)?;
-    let ports = file.ports.named();
+    let mut ports = file.ports.named().to_vec();
+    if file.hosts.iter().any(|host| host.has(Duty::Service)) {
+        ports.extend(file.ports.of_services());
+    }
     for (index, (name, port)) in ports.iter().enumerate() {
         if let Some((other, _)) = ports[..index].iter().find(|(_, other)| other == port) {
             return Err(whole(format!("the ports {other} and {name} are both {port}")));
@@ -53,8 +56,11 @@ fn check_settings(file: &InventoryFile) -> Result<(), Fault> {
         let is_single = !pattern.get_ref().contains([',', '#', ' ']);
         ensure(is_single, pattern, "give one address or range in each string")?;
     }
-    let of_hosts = file.hosts.iter().flat_map(|h| h.relay_torrc.iter().chain(&h.client_torrc));
-    let lines = of_hosts.chain(&file.torrc).chain(&file.exit_to).chain(&file.metrics_from);
+    let of_hosts = file.hosts.iter().flat_map(|host| {
+        [&host.relay_torrc, &host.client_torrc, &host.service_torrc, &host.service_ports]
+    });
+    let lines =
+        of_hosts.flatten().chain(&file.torrc).chain(&file.exit_to).chain(&file.metrics_from);
     lines.into_iter().try_for_each(|line| {
         let text = line.get_ref();
         let is_single = !text.contains(['\n', '\r']) && !text.trim_end().ends_with('\\');
@@ -87,6 +93,10 @@ fn check_hosts(hosts: &[HostEntry]) -> Result<(), Fault> {
         if let Some(line) = host.client_torrc.first() {
             ensure(host.has(Duty::Client), line, "this host runs no client")?;
         }
+        if let Some(line) = host.service_ports.first().or(host.service_torrc.first()) {
+            let rule = "this host runs no onion service; add \"service\" to its roles";
+            ensure(host.has(Duty::Service), line, rule)?;
+        }
         if let Some(altitude) = &host.altitude_km {
             let is_sane = (0.0..=MAX_ALTITUDE_KM).contains(altitude.get_ref());
             ensure(is_sane, altitude, &format!("altitude_km is 0 to {MAX_ALTITUDE_KM}"))?;
@@ -102,6 +112,10 @@ fn check_roles(hosts: &[HostEntry]) -> Result<(), Fault> {
         if let (None, Some(role)) = (with(duty).next(), duty.relay_role()) {
             return Err(whole(format!("a network needs a [[host]] with roles = [\"{role}\"]")));
         }
+    }
+    if with(Duty::Origin).next().is_none() {
+        let rule = "say what this service offers, such as service_ports = [\"80 127.0.0.1:3000\"]";
+        ensure_none(with(Duty::Service).find(|host| host.service_ports.is_empty()), rule)?;
     }
     ensure_none(with(Duty::Authority).nth(1), "a network has one authority, and this is another")?;
     ensure_none(with(Duty::Origin).nth(1), "a network has one origin, and this is another")

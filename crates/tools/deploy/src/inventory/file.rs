@@ -55,6 +55,11 @@ pub(crate) struct HostEntry {
     pub relay_torrc: Vec<Spanned<String>>,
     #[serde(default)]
     pub client_torrc: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub service_torrc: Vec<Spanned<String>>,
+    /// Each is the value of a `HiddenServicePort` line.
+    #[serde(default)]
+    pub service_ports: Vec<Spanned<String>>,
 }
 
 /// Where the other hosts reach a host.
@@ -71,6 +76,7 @@ pub(crate) enum Duty {
     Middle,
     Exit,
     Client,
+    Service,
     Origin,
     Dashboard,
 }
@@ -86,6 +92,8 @@ pub(crate) struct Ports {
     pub relay_control: NonZeroU16,
     pub relay_metrics: NonZeroU16,
     pub client_metrics: NonZeroU16,
+    pub service_control: NonZeroU16,
+    pub service_metrics: NonZeroU16,
     pub origin: NonZeroU16,
     pub dashboard: NonZeroU16,
 }
@@ -97,7 +105,7 @@ impl Duty {
             Self::Guard => Some(Role::Guard),
             Self::Middle => Some(Role::Middle),
             Self::Exit => Some(Role::Exit),
-            Self::Client | Self::Origin | Self::Dashboard => None,
+            Self::Client | Self::Service | Self::Origin | Self::Dashboard => None,
         }
     }
 }
@@ -116,6 +124,11 @@ impl Ports {
             ("dashboard", self.dashboard),
         ]
     }
+
+    /// A network without an onion service may use these numbers for something else.
+    pub fn of_services(&self) -> [(&'static str, NonZeroU16); 2] {
+        [("service_control", self.service_control), ("service_metrics", self.service_metrics)]
+    }
 }
 
 impl Default for Ports {
@@ -129,6 +142,8 @@ impl Default for Ports {
             relay_control: port(9052),
             relay_metrics: port(9035),
             client_metrics: port(9036),
+            service_control: port(9053),
+            service_metrics: port(9037),
             origin: port(8080),
             dashboard: port(8088),
         }

@@ -37,6 +37,14 @@ fn the_networks_name_may_be_in_any_script() {
 }
 
 #[test]
+fn the_ports_of_a_service_are_free_in_a_network_without_one() {
+    let text = Inventory::EXAMPLE.replace("testing = true", "ports.socks = 9053");
+    Inventory::parse("net", &text).unwrap();
+    let clash = Inventory::parse("net", &text.replace("\"origin\"", "\"origin\", \"service\""));
+    assert!(clash.unwrap_err().to_string().ends_with("socks and service_control are both 9053"));
+}
+
+#[test]
 fn each_fault_is_named_with_its_line() {
     for (old, new, expected) in [
         ("version = 1", "version = 2\nnew = 1", "net:5: this release reads version 1"),
@@ -57,6 +65,8 @@ fn each_fault_is_named_with_its_line() {
         ("[\"guard\"]", "[\"guard\", \"exit\"]", "net:19: a host runs one relay"),
         ("[\"guard\"]", "[\"relay\"]", "net:19: unknown variant `relay`"),
         ("[\"guard\"]", "[\"guard\"]\nclient_torrc = [\"x\"]", "net:20: this host runs no client"),
+        ("[\"guard\"]", "[\"guard\"]\nservice_ports = [\"80\"]", "net:20: this host runs no onion"),
+        ("\"origin\"", "\"service\"", "net:12: say what this service offers"),
         ("[\"guard\"]", "[\"guard\"]\naltitude_km = nan", "net:20: altitude_km is 0 to"),
         ("[\"guard\"]", "[\"authority\"]", "net:17: a network has one authority"),
         ("\"authority\", ", "", "net: a network needs a [[host]] with roles = [\"authority\"]"),

@@ -18,6 +18,8 @@ use pqntor_torrc::Config;
 use tokio::task::JoinSet;
 
 use super::authority::{self, View};
+use super::onion::Destination;
+use super::service;
 use super::trial_client::{self, TrialClient};
 use super::{Cause, Finding, Verdict};
 use crate::Error;
@@ -55,6 +57,15 @@ pub(super) async fn examine(
     let missed = view.absences.iter().filter(|absence| survey.would_use(absence));
     let mut findings: Vec<_> = missed.map(authority::absent).collect();
     findings.extend(unknown_names(config, view));
+    let onion = destination.map(Destination::of).transpose()?.flatten();
+    let has_exit = view.netdir.relays().iter().any(|relay| Need::AnyExit.is_met_by(relay));
+    // Onion services work in a network that has no exit.
+    if !has_exit && (onion.is_some() || destination.is_none() && !config.services.is_empty()) {
+        let client = TrialClient::start(config).await?;
+        client.set_build(config.build)?;
+        findings.extend(try_onions(config, &client, onion).await);
+        return Ok(findings);
+    }
     if let Err(error) = survey.choose(None) {
         let cause = if findings.is_empty() { Cause::Policy } else { Cause::Unreachable };
         let detail = match error {
@@ -78,10 +89,28 @@ pub(super) async fn examine(
         Ok(path) => try_as_configured(&client, config.build, path).await?,
         Err(_) => Finding::faulty("path", Cause::Unreachable, "none avoids the faults above"),
     });
-    if let Some(destination) = destination {
+    if let Some(destination) = destination.filter(|_| onion.is_none()) {
         findings.push(client.reach(destination).await);
     }
+    findings.extend(try_onions(config, &client, onion).await);
     Ok(findings)
+}
+
+/// Visits the node's own services, and then the destination.
+async fn try_onions(
+    config: &Config,
+    client: &TrialClient,
+    destination: Option<Destination>,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for configured in &config.services {
+        findings.extend(service::examine(configured, client).await);
+    }
+    if let Some(destination) = destination {
+        let (outcome, report) = client.visit(&destination).await;
+        findings.extend(destination.judge(&outcome, report));
+    }
+    findings
 }
 
 impl Survey<'_> {

@@ -10,7 +10,7 @@ use pqntor_cell::create::DestroyReason;
 use pqntor_cell::stream::EndReason;
 use pqntor_client::{CircuitInfo, CircuitPurpose, CircuitState, Client, Event, StreamState};
 use pqntor_clients::http::Url;
-use pqntor_clients::{Host, socks};
+use pqntor_clients::{self as clients, Host, VisitReport, socks};
 use pqntor_directory::{Relay, is_private};
 use pqntor_dirsync::Trust;
 use pqntor_node::{Node, Surroundings};
@@ -21,6 +21,7 @@ use tempfile::TempDir;
 use tokio::time::timeout;
 
 use super::link::{self, PATIENCE};
+use super::onion::Destination;
 use super::{Cause, Finding};
 use crate::Error;
 
@@ -44,8 +45,12 @@ impl TrialClient {
             ("ClientOnly", "1"),
             ("AuthoritativeDirectory", ""),
             ("V3AuthoritativeDirectory", ""),
+            // A second host of the node's services would take their visitors away.
+            ("HiddenServiceDir", ""),
+            ("HiddenServiceSingleHopMode", ""),
+            ("HiddenServiceNonAnonymousMode", ""),
             ("MetricsPort", ""),
-            ("SocksPort", "127.0.0.1:auto"),
+            ("SocksPort", "127.0.0.1:auto ExtendedErrors"),
             ("SocksPolicy", ""),
             ("PQTrust", if config.trust == Trust::Pq { "" } else { "classical" }),
             ("PQBuild", "telescoping"),
@@ -95,6 +100,15 @@ impl TrialClient {
         }
         ended.sort_by_key(|circuit| circuit.id);
         Ok(ended)
+    }
+
+    /// Connects to an onion service as a user would, and gives the client's account of it too.
+    pub async fn visit(
+        &self,
+        destination: &Destination,
+    ) -> (Result<(), clients::Error>, VisitReport) {
+        let outcome = destination.knock(self.node.handles().listeners.socks[0]).await;
+        (outcome, self.client.last_visit(&destination.host).map(Into::into).unwrap_or_default())
     }
 
     /// Opens a stream as a user would, and names the exit that had the last word.
