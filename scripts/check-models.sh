@@ -20,12 +20,19 @@ edit() {
         intact) ;;
         no-theft) echo '/leaks dk_/d' ;;
         x25519-broken) echo 's/PUBKEY(dh_/PUBKEY[weak](dh_/' ;;
-        ml-kem-broken) echo 's/PUBKEY(dk_/PUBKEY[weak](dk_/' ;;
+        ml-kem-broken) echo 's/PUBKEY(dk_/PUBKEY[weak](dk_/; /\[quantum\]/d' ;;
         both-broken) echo 's/PUBKEY(/PUBKEY[weak](/' ;;
+        no-commitment) echo '/\[commitment\]/d' ;;
+        # The client visits any address that commits to the real service's key.
+        hostile) echo '/\[descriptor\]/s/: .*/: address, a, p, [s], b, signature/' ;;
+        hostile-no-a) echo "$(edit hostile); /\[auth\]/s/visited, \|served, //" ;;
+        hostile-no-i) echo "$(edit hostile); /\[auth\]/s/sent, \|seen, //" ;;
+        hostile-no-ai) echo "$(edit hostile-no-a); $(edit hostile-no-i)" ;;
     esac
 }
 
-# One letter for each query in the model's order (c secrecy, a authentication): 0 holds, 1 attack.
+# One letter for each query in the model's order (c secrecy, a authentication, e two values are the
+# same): 0 holds, 1 attack.
 failed=0
 while read -r model variant expected; do
     sed "$(edit "$variant")" "models/$model.vp" >"$scratch/$model.vp"
@@ -59,5 +66,14 @@ one_pass_path no-theft      c0c0c0
 one_pass_path x25519-broken c0c0c1
 one_pass_path ml-kem-broken c0c0c1
 one_pass_path both-broken   c1c1c1
+onion         no-theft      c0a0c0e0e0
+onion         intact        c0a0c1e0e0
+onion         ml-kem-broken c0a0c0e0e0
+onion         both-broken   c1a1c1e1e1
+onion         no-commitment c1a1c1e1e1
+onion         hostile       c0a0c1e0e0
+onion         hostile-no-a  c0a0c1e0e0
+onion         hostile-no-i  c0a0c1e1e1
+onion         hostile-no-ai c0a0c1e1e1
 END
 exit "$failed"

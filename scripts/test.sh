@@ -49,9 +49,14 @@ interop() { scripts/interop.sh; }
 compat() { scripts/compat.sh; }
 dashboard() { scripts/dashboard.sh; }
 deploy() { scripts/deploy-test.sh; }
-models() { scripts/check-models.sh; }
 arm64() { scripts/arm64.sh; }
 lint() { scripts/lint.sh; }
+
+models() {
+    python_tools target/vectors 'cryptography==48.*' 'kyber-py==1.2.*' 'pynacl==1.6.*'
+    target/vectors/bin/python scripts/onion_vectors.py | cmp - crates/core/onion/tests/vectors.json
+    scripts/check-models.sh
+}
 
 package() {
     cargo package --locked --workspace --exclude pqntor-studies --allow-dirty --no-verify

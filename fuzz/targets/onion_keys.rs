@@ -1,7 +1,8 @@
-//! Onion addresses, pins, and the key files of services and their clients.
+//! Onion addresses, pins and ports, and the key files of services and their clients.
 
 #![no_main]
 
+use pqntor_onion::service::Port;
 use pqntor_onion::{Address, BlindedKey, ClientPublicKey, ClientSecretKey, Host, IdentityKey, Pin};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
@@ -18,5 +19,5 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     }
     let _ = (text.parse::<Address>(), text.parse::<BlindedKey>(), text.parse::<Pin>());
     let _ = (ClientSecretKey::from_file(&text), ClientSecretKey::from_base64(&text));
-    let _ = IdentityKey::from_base64(&text);
+    let _ = (IdentityKey::from_base64(&text), Port::parse("80", Some(&text)));
 });
