@@ -18,7 +18,7 @@ use crate::{address, output, signals};
 /// For how long the first publication is awaited.
 const PATIENCE: Duration = Duration::from_secs(120);
 /// A service that is only starting may report a problem too, which passes by itself.
-const QUIET_START: Duration = Duration::from_secs(3);
+const QUIET_START: Duration = Duration::from_secs(10);
 const STARTING_POLL: Duration = Duration::from_millis(25);
 const SERVING_POLL: Duration = Duration::from_secs(2);
 

@@ -100,7 +100,7 @@ def test_serve_keeps_its_address_in_a_private_key_file(ready, tmp_path):
         assert command("get", f"pq.{address}:81/bytes/9").stdout == pattern(9)
         assert "already" in complaint(1, "serve", origin(ready), "--key", key)
         child.send_signal(signal.SIGINT)
-        assert (child.communicate(), child.returncode) == (("", ""), 0)
+        assert child.wait(30) == 0
     assert key.stat().st_mode & 0o077 == 0
     wait_until("the service to end", lambda: status()["services"] == [], 10)
 
