@@ -1,6 +1,7 @@
 mod effects;
 mod errors;
 mod services;
+mod visits;
 mod warnings;
 
 use std::fs;

@@ -2,6 +2,7 @@
 
 mod controllers;
 mod directory;
+mod errands;
 mod exits;
 mod health;
 mod random;

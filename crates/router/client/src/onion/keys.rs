@@ -137,3 +137,6 @@ impl ClientKeys {
 fn unusable(path: &Path) -> impl FnOnce(io::Error) -> KeyFolderError {
     |cause| KeyFolderError::Unusable { path: path.into(), cause }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,36 @@
+//! The options for visiting onion services.
+
+use pqntor_onion::ServiceKeys;
+
+use super::*;
+
+#[test]
+fn a_pin_is_read_however_its_address_is_written_and_never_overruled() {
+    let service = ServiceKeys::from_seed(&[1; 32]);
+    let (address, pin) = (service.address(), service.pq_key().pin());
+    for name in [address.to_string(), address.service_id(), format!("PQ.{address}.").to_uppercase()]
+    {
+        let lines = format!(
+            "PQOnionPin {name}\t{}\nPQOnionPin {address} {pin}",
+            pin.to_string().to_uppercase()
+        );
+        assert_eq!(config(&lines).onion_policy.pins, [(address, pin)].into());
+    }
+    let other = "0".repeat(64);
+    for (value, cause) in [
+        (format!("{address}"), "expected an onion address and the hash"),
+        (format!("{address} abc"), "64 hex digits"),
+        (format!("a{address} {pin}"), "mistyped"),
+        (format!("{address} {pin}\nPQOnionPin {address} {other}"), "pins another key"),
+    ] {
+        assert!(refusal(&format!("PQOnionPin {value}")).contains(cause), "{cause}");
+    }
+}
+
+#[test]
+fn the_onion_flags_of_a_socks_port_are_heeded() {
+    let flags = config("SocksPort 9050 ExtendedErrors OnionTrafficOnly").socks_ports[0].socks;
+    assert!(flags.has_extended_errors && flags.serves_only_onions && !flags.refuses_onions);
+    assert!(config("SocksPort 9050 NoOnionTraffic").socks_ports[0].socks.refuses_onions);
+    assert!(refusal("SocksPort 9050 NoOnionTraffic OnionTrafficOnly").contains("nothing to serve"));
+}
