@@ -89,28 +89,27 @@ def test_a_private_service_opens_to_the_client_with_its_key(scene):
     with scene.client.controller() as controller:
         key = base64.b64encode(CLIENT_SECRET).decode()
         added = controller.msg(f"ONION_CLIENT_AUTH_ADD {onion.split('.')[0]} x25519:{key}")
-    assert added.is_ok()
+    assert added.content()[0][0] == "252", "tor has opened the descriptor that it held"
     assert curl(scene.client.socks, f"http://{onion}/").startswith("GET /bytes/N")
 
 
 def test_introduction_points_hold_back_a_crowd_only_for_the_service_that_asks(scene):
-    def crowd(name):
+    def visits(name, count):
         """How many visitors got through, and how many introductions were held back."""
 
         def visit(number):
             # A user name of its own gets each request an introduction of its own.
-            options = ("--proxy-user", f"{number}:x", "--max-time", "5")
+            user = ("--proxy-user", f"{number}-of-{count}:x")
             with suppress(RuntimeError):
-                return curl(scene.client.socks, *options, f"http://{scene.onions[name]}/")
+                return curl(scene.client.socks, *user, f"http://{scene.onions[name]}/")
 
         before = scene.counts("pqntor_refusals_total")
-        with ThreadPoolExecutor(12) as pool:
-            pages = [page for page in pool.map(visit, range(12)) if page]
+        with ThreadPoolExecutor(count) as pool:
+            pages = [page for page in pool.map(visit, range(count)) if page]
         return len(pages), (scene.counts("pqntor_refusals_total") - before)["intro_rate"]
 
-    served, held_back = crowd("open")
-    assert served > 0
-    assert held_back == 0
-    served, held_back = crowd("limited")
-    assert served > 0
+    assert visits("open", 12) == (12, 0)
+    assert visits("limited", 1) == (1, 0)
+    # Once every introduction point has refused it, tor gives up on all its waiting requests.
+    _, held_back = visits("limited", 12)
     assert held_back > 0
