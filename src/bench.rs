@@ -3,6 +3,7 @@
 mod emulator;
 mod handshake;
 mod network;
+mod onion_flood;
 mod overload;
 
 use clap::Subcommand;
@@ -15,6 +16,8 @@ pub enum Command {
     Network(network::Args),
     /// Follow a relay's memory and throughput through many circuits and a flood
     Overload(overload::Args),
+    /// Follow a download from an onion service through a flood of introductions
+    OnionFlood(onion_flood::Args),
     /// Check the emulator's delay, rate and loss, and find its packet rate
     Emulator(emulator::Args),
 }
@@ -24,6 +27,7 @@ pub fn run(command: Command) -> anyhow::Result<()> {
         Command::Handshake(args) => handshake::run(&args),
         Command::Network(args) => network::run(&args),
         Command::Overload(args) => overload::run(&args),
+        Command::OnionFlood(args) => onion_flood::run(&args),
         Command::Emulator(args) => emulator::run(&args),
     }
 }

@@ -8,4 +8,5 @@ mod circuits;
 pub mod emulator;
 pub mod handshake;
 pub mod network;
+pub mod onion_flood;
 pub mod overload;

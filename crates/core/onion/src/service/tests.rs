@@ -361,5 +361,5 @@ fn the_most_points_fit_a_descriptor_but_not_any_number_of_clients() {
             (0..count).map(|_| ClientSecretKey::generate(&mut bench.rng).public()).collect();
         Settings { clients, ..Settings::default() }.check_size(&bench.service.keys, &mut bench.rng)
     };
-    assert_eq!([check(256), check(320)], [Ok(()), Err(DescriptorError::TooLarge)]);
+    assert_eq!([check(320), check(337)], [Ok(()), Err(DescriptorError::TooLarge)]);
 }

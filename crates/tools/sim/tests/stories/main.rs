@@ -10,6 +10,7 @@ mod long_runs;
 mod onion_calendar;
 mod options;
 mod relays;
+mod services;
 mod streams;
 
 use std::time::Duration;
