@@ -31,6 +31,8 @@ pub(crate) async fn keep(hosted: Arc<Hosted>, order: Establish) {
             tracing::debug!("an onion service waits for introductions at {}", relay.nickname);
             hosted.report(|service, _| service.point_established(point, relay));
             tokio::select! {
+                // A circuit that has closed is unfit too.
+                biased;
                 failure = listen(&hosted, point, &circuit) => Err(failure),
                 () = until_unfit(&circuit) => Ok(()),
             }
@@ -84,7 +86,10 @@ async fn listen(hosted: &Arc<Hosted>, point: PointId, circuit: &OnionCircuit) ->
 }
 
 async fn until_unfit(circuit: &OnionCircuit) {
-    while circuit.is_fit() {
+    loop {
         sleep(CHECK).await;
+        if !circuit.is_fit() {
+            return;
+        }
     }
 }
