@@ -9,6 +9,10 @@ from stem.control import EventType
 
 from testnet import wait_until
 
+# An X25519 key pair.
+CLIENT_SECRET = bytes(range(8, 40))
+CLIENT_PUBLIC = "NK3RDARCJ3R2R3XRUWINYRY23ZW2XBX553YDRED4XINHE7KCOBHQ"
+
 
 class Hosting:
     """A service's folder, and the torrc lines that offer the test server on its port 80."""

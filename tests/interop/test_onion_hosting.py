@@ -14,13 +14,10 @@ from pathlib import Path
 import pytest
 import stem
 
-from onions import Hosting, hosting
+from onions import CLIENT_PUBLIC, CLIENT_SECRET, Hosting, hosting
 from stock_log import warnings_about_us
 from testnet import Node, curl, exchange, up, wait_until
 
-# An X25519 key pair.
-CLIENT_SECRET = bytes(range(8, 40))
-CLIENT_PUBLIC = "NK3RDARCJ3R2R3XRUWINYRY23ZW2XBX553YDRED4XINHE7KCOBHQ"
 SINGLE = ("HiddenServiceSingleHopMode 1", "HiddenServiceNonAnonymousMode 1")
 
 _numbers = itertools.count()

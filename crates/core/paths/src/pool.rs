@@ -209,7 +209,10 @@ impl Pool {
         for circuit in self.circuits.values_mut() {
             circuit.is_retired |= circuit.guard.is_some_and(|guard| !guards.contains(guard));
         }
-        self.evidence.no_path = self.choose(Need::AnyExit, &Default::default()).err();
+        self.evidence.no_path = match self.settings.is_for_onions_only {
+            true => self.choose_stem(None, |_| true).err(),
+            false => self.choose(Need::AnyExit, &Default::default()).err(),
+        };
         self.pacing = Pacing::new(self.now.steady);
         self.dispatch_all();
         self.wake_by(self.now.steady);

@@ -34,6 +34,9 @@ pub(crate) trait Progress: Send + Sync {
     /// Says whether that was the last hop.
     fn hop_added(self: Arc<Self>, id: CircuitId, cipher: Cipher) -> bool;
 
+    /// No request can be made for this hop, and the circuit must be closed.
+    fn hop_unfit(self: Arc<Self>, id: CircuitId, hop: &Hop, closure: Closure);
+
     fn heard(&self, id: CircuitId, event: OnionEvent);
 
     fn closed(self: Arc<Self>, id: CircuitId, closure: Closure);
@@ -77,16 +80,22 @@ impl Builder {
                         });
                         circuit.attempt(|machine, now| machine.extend(request?, now));
                     }
-                    builder.telescope(&circuit, rest).await;
+                    builder.telescope(id, &circuit, rest, progress).await;
                 }
                 Err(closure) => progress.closed(id, closure),
             }
         });
     }
 
-    pub(crate) fn extend(self: &Arc<Self>, circuit: Arc<Circuit<ClientCircuit>>, hops: Vec<Hop>) {
+    pub(crate) fn extend(
+        self: &Arc<Self>,
+        id: CircuitId,
+        circuit: Arc<Circuit<ClientCircuit>>,
+        hops: Vec<Hop>,
+        progress: Arc<dyn Progress>,
+    ) {
         let builder = self.clone();
-        self.env.tasks.spawn(async move { builder.telescope(&circuit, &hops).await });
+        self.env.tasks.spawn(async move { builder.telescope(id, &circuit, &hops, progress).await });
     }
 
     /// Makes a request for this first hop, which the next circuit will likely have too.
@@ -124,10 +133,18 @@ impl Builder {
     }
 
     /// Makes each request while the one before it travels.
-    async fn telescope(&self, circuit: &Arc<Circuit<ClientCircuit>>, hops: &[Hop]) {
+    async fn telescope(
+        &self,
+        id: CircuitId,
+        circuit: &Arc<Circuit<ClientCircuit>>,
+        hops: &[Hop],
+        progress: Arc<dyn Progress>,
+    ) {
         for hop in hops {
-            let request = self.take_prepared(hop).map_or_else(|| self.request(hop), Ok);
-            circuit.attempt(|machine, now| machine.extend(request?, now));
+            match self.take_prepared(hop).map_or_else(|| self.request(hop), Ok) {
+                Ok(request) => circuit.attempt(|machine, now| machine.extend(request, now)),
+                Err(fault) => return progress.hop_unfit(id, hop, fault.into()),
+            }
             yield_now().await;
         }
     }

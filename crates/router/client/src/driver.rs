@@ -13,8 +13,8 @@ use pqntor_dirsync::Directory;
 use pqntor_host::{Environment, Store, store};
 use pqntor_onion::visitor::Policy;
 use pqntor_paths::{Action, CircuitId, CircuitInfo, CircuitState, Error, Now, Pool, Route};
-use pqntor_protocol::Parameters;
 use pqntor_protocol::circuit::{ClientCircuit, Closure};
+use pqntor_protocol::{Hop, Parameters};
 use pqntor_transport::AddressPolicy;
 use tokio::sync::{Notify, broadcast};
 use tokio::time::timeout;
@@ -199,9 +199,12 @@ impl Driver {
                 let patience = self.settings().pool.build_timeout;
                 self.builder.start(circuit, plan, patience, self.clone());
             }
-            Action::Extend { circuit, hops } => {
-                self.builder.extend(state.circuits.get(&circuit)?.clone(), hops)
-            }
+            Action::Extend { circuit, hops } => self.builder.extend(
+                circuit,
+                state.circuits.get(&circuit)?.clone(),
+                hops,
+                self.clone(),
+            ),
             Action::Close { circuit, closure } => {
                 return Some((state.circuits.remove(&circuit)?, closure));
             }
@@ -285,6 +288,10 @@ impl Progress for Driver {
             pool.hop_added(id, cipher);
             pool.circuit(id).is_none_or(|info| info.state == CircuitState::Built)
         })
+    }
+
+    fn hop_unfit(self: Arc<Self>, id: CircuitId, hop: &Hop, closure: Closure) {
+        self.decide(|pool| pool.hop_unfit(id, hop.relay.rsa_id, closure));
     }
 
     fn heard(&self, id: CircuitId, event: OnionEvent) {

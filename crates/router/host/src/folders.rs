@@ -31,6 +31,9 @@ pub trait Folders: Send + Sync {
     /// Makes or replaces a file, unless it is already as it should be.
     fn update(&self, file: &Path, bytes: &[u8], readers: Readers) -> io::Result<()>;
 
+    /// Closes a file to all but its owner, if there is one.
+    fn make_private(&self, file: &Path) -> io::Result<()>;
+
     /// Succeeds if the file is not there afterwards.
     fn remove(&self, file: &Path) -> io::Result<()>;
 }
@@ -93,6 +96,10 @@ impl Folders for SystemFolders {
             Readers::Group => set_mode(file, 0o640),
             Readers::Owner => Ok(()),
         }
+    }
+
+    fn make_private(&self, file: &Path) -> io::Result<()> {
+        if file.try_exists()? { set_mode(file, 0o600) } else { Ok(()) }
     }
 
     fn remove(&self, file: &Path) -> io::Result<()> {

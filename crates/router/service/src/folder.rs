@@ -53,6 +53,13 @@ pub(crate) fn open(
     random: &Random,
 ) -> Result<Contents, Error> {
     let folder = Folder { disk, path: &service.folder };
+    if service.readers == Readers::Group {
+        // A key that was copied in may have had only the folder's mode to guard it.
+        for name in [SECRET_KEY, PQ_SEED] {
+            disk.make_private(&folder.path.join(name))
+                .map_err(|cause| folder.fault(name, cause))?;
+        }
+    }
     let prepared = disk.prepare(folder.path, service.readers);
     prepared.map_err(|cause| Error::File { path: folder.path.into(), problem: cause.into() })?;
     let clients = folder.clients()?;

@@ -30,7 +30,13 @@ enum Failure {
 struct Open(watch::Sender<usize>);
 
 pub(crate) async fn host(hosted: Arc<Hosted>, visit: Visit, mut revocations: watch::Receiver<()>) {
-    let met = meet(&hosted, visit).await;
+    let protection = match (visit.introduction.request.upgrade, hosted.keys.pq_key().is_committed())
+    {
+        (false, _) => Protection::Classical,
+        (true, false) => Protection::PqEncrypted,
+        (true, true) => Protection::PqAuthenticated,
+    };
+    let met = meet(&hosted, visit, protection).await;
     hosted.consult(|service, _| service.visit_arrived(met.is_ok()));
     let circuit = match met {
         Ok(circuit) => circuit,
@@ -39,20 +45,19 @@ pub(crate) async fn host(hosted: Arc<Hosted>, visit: Visit, mut revocations: wat
     let cause = tokio::select! {
         biased;
         _ = revocations.changed() => "a client has been struck off",
-        cause = serve(&hosted, &circuit) => cause,
+        cause = serve(&hosted, &circuit, Gate::new(protection)) => cause,
     };
     circuit.close(Closure::local(DestroyReason::FINISHED, cause));
     hosted.consult(|service, _| service.visit_ended());
 }
 
-async fn meet(hosted: &Hosted, visit: Visit) -> Result<OnionCircuit, Failure> {
+async fn meet(
+    hosted: &Hosted,
+    visit: Visit,
+    protection: Protection,
+) -> Result<OnionCircuit, Failure> {
     let circuit = reach(hosted, &visit).await?;
     let keys = &hosted.keys;
-    let protection = match (visit.introduction.request.upgrade, keys.pq_key().is_committed()) {
-        (false, _) => Protection::Classical,
-        (true, false) => Protection::PqEncrypted,
-        (true, true) => Protection::PqAuthenticated,
-    };
     // Only now, so that an introduction which leads nowhere costs no keys.
     let host = hosted.env().counters.handshake(|| {
         let rng = &mut hosted.env().random.for_keys();
@@ -86,9 +91,9 @@ async fn reach(hosted: &Hosted, visit: &Visit) -> Result<OnionCircuit, ErrandErr
 }
 
 /// Returns why the circuit is to be closed, if it is not yet.
-async fn serve(hosted: &Arc<Hosted>, circuit: &OnionCircuit) -> &'static str {
+async fn serve(hosted: &Arc<Hosted>, circuit: &OnionCircuit, mut gate: Gate) -> &'static str {
     let (env, open) = (hosted.env(), watch::Sender::new(0));
-    let (mut gate, mut patience) = (Gate::default(), Visit::FIRST_STREAM);
+    let mut patience = Visit::FIRST_STREAM;
     loop {
         let idle = async {
             drop(open.subscribe().wait_for(|count| *count == 0).await);

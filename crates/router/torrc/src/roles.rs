@@ -32,6 +32,7 @@ impl Config {
                 use_guards: self.use_entry_guards,
                 use_vanguards: self.use_vanguards,
                 keep_spares: !self.disable_predicted_circuits,
+                is_for_onions_only: self.is_for_onions_only(),
                 build_timeout: self.circuit_build_timeout,
                 max_dirtiness: self.max_circuit_dirtiness,
             },
@@ -41,6 +42,12 @@ impl Config {
             onion_policy: self.onion_policy.clone(),
             is_test_network: self.testing_network,
         }
+    }
+
+    /// With neither a SocksPort nor a service, it is for a controller, which may want an exit.
+    fn is_for_onions_only(&self) -> bool {
+        self.socks_ports.iter().all(|port| port.socks.serves_only_onions)
+            && !(self.socks_ports.is_empty() && self.services.is_empty())
     }
 
     pub fn service_settings(&self) -> pqntor_service::Settings {

@@ -23,9 +23,13 @@ impl Disk {
         self.is_full.store(is_full, Relaxed);
     }
 
-    /// A file's text, which is empty if there is no such file.
+    /// What a file holds, which is nothing if there is no such file.
+    pub fn bytes(&self, name: &str) -> Vec<u8> {
+        Files::read(self, name).unwrap_or_default()
+    }
+
     pub fn text(&self, name: &str) -> String {
-        String::from_utf8_lossy(&Files::read(self, name).unwrap_or_default()).into()
+        String::from_utf8_lossy(&self.bytes(name)).into()
     }
 
     pub fn write(&self, name: &str, bytes: impl Into<Vec<u8>>) {
@@ -86,6 +90,10 @@ impl Folders for Disk {
             return Ok(());
         }
         self.replace(&file.to_string_lossy(), bytes, OldContents::Dropped)
+    }
+
+    fn make_private(&self, _: &Path) -> io::Result<()> {
+        Ok(())
     }
 
     fn remove(&self, file: &Path) -> io::Result<()> {

@@ -1,5 +1,6 @@
 //! Which of a visitor's streams are let through, and to where.
 
+use pqntor_paths::Protection;
 use rand::Rng;
 use rand::seq::IteratorRandom;
 
@@ -8,6 +9,8 @@ use super::options::{Options, Target};
 /// Watches the streams of one circuit.
 #[derive(Default)]
 pub struct Gate {
+    /// The circuit has no post-quantum keys.
+    is_classical: bool,
     /// A closed port that the visitor has asked for.
     tried: Option<u16>,
 }
@@ -22,6 +25,10 @@ pub enum Verdict<'a> {
 }
 
 impl Gate {
+    pub fn new(protection: Protection) -> Self {
+        Self { is_classical: protection == Protection::Classical, tried: None }
+    }
+
     /// Judges a request for `port`, on a circuit that already carries `open` streams.
     pub fn judge<'a>(
         &mut self,
@@ -30,6 +37,10 @@ impl Gate {
         open: usize,
         rng: &mut impl Rng,
     ) -> Verdict<'a> {
+        // The option may have been set since the introduction.
+        if options.is_pq_only && self.is_classical {
+            return Verdict::EndStream("onion_classical");
+        }
         if options.max_streams != 0 && open >= options.max_streams.into() {
             return match options.closes_at_max_streams {
                 true => Verdict::CloseCircuit("onion_streams"),
@@ -56,6 +67,18 @@ mod tests {
     use super::super::options::Port;
     use super::Verdict::*;
     use super::*;
+
+    #[test]
+    fn a_classical_visitor_gets_no_more_streams_once_the_service_is_pq_only() {
+        let (strict, rng) = (Options { is_pq_only: true, ..web() }, &mut StdRng::seed_from_u64(1));
+        let mut classical = Gate::new(Protection::Classical);
+        assert!(matches!(classical.judge(&web(), 80, 0, rng), Connect(_)));
+        assert_eq!(classical.judge(&strict, 80, 0, rng), EndStream("onion_classical"));
+        assert!(matches!(
+            Gate::new(Protection::PqEncrypted).judge(&strict, 80, 0, rng),
+            Connect(_)
+        ));
+    }
 
     fn web() -> Options {
         Options { ports: vec![Port::parse("80", Some("8080")).unwrap()], ..Options::default() }

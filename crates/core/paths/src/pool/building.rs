@@ -86,6 +86,14 @@ impl Pool {
         }
     }
 
+    /// No request can be made with this relay's keys. Requests are made ahead of their turn, so the
+    /// hops that have yet to answer are not to blame.
+    pub fn hop_unfit(&mut self, id: CircuitId, relay: RsaId, closure: Closure) {
+        let Some(circuit) = self.circuits.get_mut(&id) else { return };
+        circuit.unfit_hop = circuit.info.path.iter().rposition(|hop| hop.relay.rsa_id == relay);
+        let _ = self.close(id, closure);
+    }
+
     /// Closes a circuit, or learns that it has closed.
     pub fn close(&mut self, id: CircuitId, mut closure: Closure) -> Result<(), Error> {
         let mut circuit = self.circuits.remove(&id).ok_or(Error::UnknownCircuit)?;
@@ -105,7 +113,7 @@ impl Pool {
                 if circuit.info.purpose == CircuitPurpose::Stem {
                     self.pacing.note_lost_spare(Duration::ZERO);
                 }
-                match circuit.is_manual || circuit.is_for_onions() {
+                match circuit.is_manual || !self.bears_on_health(&circuit) {
                     true => self.warn_of(&closure.cause),
                     false => self.report_problem(closure.cause.clone()),
                 }
@@ -152,6 +160,7 @@ impl Pool {
             linked: None,
             changed: now,
             is_late: false,
+            unfit_hop: None,
             claim: None,
             waiting: BTreeSet::new(),
             is_held: matches!(purpose, CircuitPurpose::Errand(_)),
@@ -170,12 +179,13 @@ impl Pool {
     /// Stops counting on a build that is slow, and passes over the hop that it waits for.
     pub(super) fn note_late_build(&mut self, id: CircuitId) {
         let (accusation, now) = (self.accusation(), self.now.steady);
+        let is_telling = self.circuits.get(&id).is_some_and(|it| self.bears_on_health(it));
         let Some(circuit) = self.circuits.get_mut(&id) else { return };
         circuit.is_late = true;
         let waiting = mem::take(&mut circuit.waiting);
         let hop = circuit.linked.map_or(0, |_| circuit.info.open.len());
         let Hop { relay, carriage, .. } = &circuit.info.path[hop];
-        if !circuit.is_for_onions() {
+        if is_telling {
             self.evidence.problem =
                 Some(format!("at hop {} ({}): no answer yet", hop + 1, relay.nickname));
         }
@@ -204,6 +214,7 @@ impl Pool {
     }
 
     fn finish_build(&mut self, id: CircuitId) {
+        let is_telling = self.circuits.get(&id).is_some_and(|it| self.bears_on_health(it));
         let Some(circuit) = self.circuits.get_mut(&id) else { return };
         circuit.info.state = CircuitState::Built;
         circuit.is_late = false;
@@ -216,8 +227,7 @@ impl Pool {
         if !circuit.is_manual && !circuit.has_dictated_end() {
             self.timing.note_build(circuit.launched..self.now.steady);
         }
-        // A circuit to no exit says nothing of whether an exit can be reached.
-        if circuit.is_for_onions() {
+        if !is_telling {
             self.evidence.has_built = true;
         } else if circuit.is_for_users() || !circuit.is_manual {
             self.evidence.note_build();
@@ -257,7 +267,7 @@ impl Pool {
         let now = self.now.steady;
         let lost_link = circuit.linked.is_none()
             || closure.reason == DestroyReason::CHANNEL_CLOSED && !closure.is_remote;
-        let index = if lost_link { 0 } else { circuit.info.open.len() };
+        let index = if lost_link { 0 } else { circuit.pending_hop() };
         let Hop { relay, carriage, .. } = &circuit.info.path[index];
         if *carriage == Carriage::OnePass && !lost_link {
             self.count_failure_past_guard(circuit);

@@ -29,6 +29,8 @@ pub(super) struct Circuit {
     pub(super) changed: Instant,
     /// Its build has outlasted the estimate, so nothing counts on it.
     pub(super) is_late: bool,
+    /// The hop for which no request could be made.
+    pub(super) unfit_hop: Option<usize>,
     pub(super) claim: Option<Claim>,
     /// The streams that wait for its build.
     pub(super) waiting: BTreeSet<StreamId>,
@@ -103,7 +105,12 @@ impl Circuit {
     }
 
     pub(super) fn waits_for_dictated_end(&self) -> bool {
-        self.has_dictated_end() && self.info.open.len() + 1 == self.info.path.len()
+        self.has_dictated_end() && self.pending_hop() + 1 == self.info.path.len()
+    }
+
+    /// The index of the hop at which its build stands.
+    pub(super) fn pending_hop(&self) -> usize {
+        self.unfit_hop.unwrap_or(self.info.open.len())
     }
 
     /// With fewer than three hops, one relay would know too much.

@@ -140,7 +140,7 @@ impl Pool {
     }
 
     /// A guard, a vanguard and a third relay, from which the circuit can go on to `last`.
-    fn choose_stem(
+    pub(super) fn choose_stem(
         &mut self,
         last: Option<&Relay>,
         may_end_at: impl Fn(&Relay) -> bool,

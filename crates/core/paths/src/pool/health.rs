@@ -67,6 +67,7 @@ impl Pool {
         };
         match problem {
             _ if self.circuits.values().any(is_ready) => Ok(()),
+            _ if self.settings.is_for_onions_only && self.stems().any(Circuit::is_built) => Ok(()),
             Some(problem) => Err(format!("no circuit works: {problem}")),
             None if self.settings.keep_spares && !has_built => {
                 Err("no circuit has been built yet".into())
@@ -82,6 +83,12 @@ impl Pool {
 
     pub fn has_built(&self) -> bool {
         self.evidence.has_built
+    }
+
+    /// Whether this circuit's fate shows how a request would fare. Where streams need exits, a
+    /// circuit that leads to none shows nothing.
+    pub(super) fn bears_on_health(&self, circuit: &Circuit) -> bool {
+        self.settings.is_for_onions_only || !circuit.is_for_onions()
     }
 
     /// Remembers why circuits can't be built, and has it logged once.

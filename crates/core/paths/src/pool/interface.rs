@@ -30,6 +30,8 @@ pub struct Settings {
     pub use_vanguards: Option<bool>,
     /// Circuits are built ahead of need.
     pub keep_spares: bool,
+    /// Nothing will ask for an exit, so the spares are stems, and health is judged by those.
+    pub is_for_onions_only: bool,
     /// A build that takes this long has failed.
     pub build_timeout: Duration,
     /// For how long after its first stream a circuit takes more.

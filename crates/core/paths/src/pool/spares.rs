@@ -48,26 +48,36 @@ impl Pool {
         if !self.settings.keep_spares || self.directory.is_err() {
             return;
         }
-        let is_spare = |circuit: &&Circuit| {
-            circuit.takes_streams(&self.settings, self.now.steady) && self.is_sound(circuit)
-        };
-        let unclaimed = self.claims.unclaimed().map(|id| &self.circuits[&id]);
-        let missing = SPARES - unclaimed.filter(is_spare).take(SPARES).count();
-        // A network without exits can be used for onion services alone.
-        let is_exit = |relay: &Arc<Relay>| Need::AnyExit.is_met_by(relay);
-        let wants_stems = self.stems_wanted_until.is_some_and(|until| self.now.steady < until)
-            || self.directory.as_ref().is_ok_and(|it| !it.relays().iter().any(is_exit));
-        let stems = if wants_stems { STEMS - self.stems().take(STEMS).count() } else { 0 };
-        if missing + stems == 0 || !self.take_turn_to_build() {
+        let (spares, stems) = (self.missing_spares(), self.missing_stems());
+        if spares + stems == 0 || !self.take_turn_to_build() {
             return;
         }
-        // The next errand will say why there is no path.
-        let _ = (0..stems).try_for_each(|_| self.build_stem());
-        if let Err(error) = (0..missing).try_for_each(|_| self.build_spare()) {
+        let of_stems = (0..stems).try_for_each(|_| self.build_stem());
+        let of_spares = (0..spares).try_for_each(|_| self.build_spare());
+        // Otherwise the next errand will say why there is no path for a stem.
+        if let Err(error) = if self.settings.is_for_onions_only { of_stems } else { of_spares } {
             self.report_problem(error.to_string());
             self.actions.push_back(Action::RefreshDirectory);
             self.want_spares();
         }
+    }
+
+    fn missing_spares(&self) -> usize {
+        let wanted = if self.settings.is_for_onions_only { 0 } else { SPARES };
+        let is_spare = |circuit: &&Circuit| {
+            circuit.takes_streams(&self.settings, self.now.steady) && self.is_sound(circuit)
+        };
+        let unclaimed = self.claims.unclaimed().map(|id| &self.circuits[&id]);
+        wanted - unclaimed.filter(is_spare).take(wanted).count()
+    }
+
+    fn missing_stems(&self) -> usize {
+        // A network without exits can be used for onion services alone.
+        let is_exit = |relay: &Arc<Relay>| Need::AnyExit.is_met_by(relay);
+        let are_wanted = self.settings.is_for_onions_only
+            || self.stems_wanted_until.is_some_and(|until| self.now.steady < until)
+            || self.directory.as_ref().is_ok_and(|it| !it.relays().iter().any(is_exit));
+        if are_wanted { STEMS - self.stems().take(STEMS).count() } else { 0 }
     }
 
     /// Whether the pause is over. If so the next begins, and if not the pool is woken at its end.

@@ -4,6 +4,7 @@ mod building;
 mod consensus;
 mod deadlines;
 mod joining;
+mod meeting;
 mod memory;
 mod points;
 mod signals;

@@ -1,4 +1,5 @@
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use pqntor_host::SystemFolders;
@@ -106,4 +107,15 @@ fn a_slip_in_a_clients_file_never_opens_the_service_to_all() {
     let as_typed = format!("\u{feff}descriptor:x25519:{key} \r\n\r\n").to_lowercase();
     scratch.write("authorized_clients/alice.auth", as_typed.as_bytes());
     assert_eq!(scratch.open().unwrap().clients, BTreeSet::from([key]));
+}
+
+#[test]
+fn a_group_that_may_read_the_address_cannot_read_a_key_that_was_copied_in() {
+    let scratch = Scratch::imported();
+    fs::set_permissions(scratch.file(SECRET_KEY), fs::Permissions::from_mode(0o644)).unwrap();
+    let folder = scratch.0.path().into();
+    let service = Configured { folder, readers: Readers::Group, ..Configured::default() };
+    open(&SystemFolders, &service, Mode::Hidden, &Random::system()).unwrap();
+    let mode = |name| fs::metadata(scratch.file(name)).unwrap().permissions().mode() & 0o777;
+    assert_eq!([SECRET_KEY, PQ_SEED, HOSTNAME].map(mode), [0o600, 0o600, 0o640]);
 }

@@ -34,3 +34,17 @@ fn the_onion_flags_of_a_socks_port_are_heeded() {
     assert!(config("SocksPort 9050 NoOnionTraffic").socks_ports[0].socks.refuses_onions);
     assert!(refusal("SocksPort 9050 NoOnionTraffic OnionTrafficOnly").contains("nothing to serve"));
 }
+
+#[test]
+fn a_client_needs_exits_unless_all_that_it_serves_is_onion_services() {
+    let service = "HiddenServiceDir /web\nHiddenServicePort 80";
+    for (lines, expected) in [
+        ("SocksPort 1 OnionTrafficOnly".into(), true),
+        ("SocksPort 1 OnionTrafficOnly\nSocksPort 2".into(), false),
+        ("SocksPort 0".into(), false),
+        (format!("SocksPort 0\n{service}"), true),
+        (format!("SocksPort 1\n{service}"), false),
+    ] {
+        assert_eq!(config(&lines).client_settings().pool.is_for_onions_only, expected, "{lines}");
+    }
+}

@@ -12,6 +12,7 @@ mod options;
 mod relays;
 mod services;
 mod streams;
+mod visits;
 
 use std::time::Duration;
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use pqntor_cell::RelayCommand;
-use pqntor_client::{CircuitPurpose, CircuitState, Errand, LastHop, OnionCircuit, Route};
+use pqntor_cell::create::NextHop;
+use pqntor_client::{CircuitPurpose, CircuitState, Errand, Event, LastHop, OnionCircuit, Route};
 use pqntor_onion::{
     Calendar, ClientHandshake, ClientSecretKey, Contact, Cookie, IntroPoint, IntroRequest, Ring,
     SealedDescriptor,
@@ -19,7 +20,7 @@ const SINGLE_ONION: &str =
     "SocksPort 0\nHiddenServiceSingleHopMode 1\nHiddenServiceNonAnonymousMode 1";
 
 /// A published service `s0` with these lines, and a client `c0`.
-async fn hosting(seed: u64, relays: usize, lines: &str) -> Simulation {
+pub async fn hosting(seed: u64, relays: usize, lines: &str) -> Simulation {
     let mut net = Simulation::lay_out(seed, Layout { guards: relays - 2, exits: 1, clients: 1 });
     net.add_service("s0", lines);
     net.start_all().await;
@@ -58,7 +59,7 @@ fn refusals(machine: &Machine, cause: &str) -> u64 {
 }
 
 /// Sets the service's options anew, which also has its folder read again.
-fn reconfigure(net: &Simulation, options: &[(&str, &str)]) {
+pub fn reconfigure(net: &Simulation, options: &[(&str, &str)]) {
     net["s0"].set_all(&[&[("HiddenServiceDir", SERVICE_FOLDER)], options].concat());
 }
 
@@ -280,4 +281,24 @@ async fn a_circuit_that_its_visitor_leaves_idle_is_closed_but_not_under_an_idle_
     assert_eq!(net["s0"].service().progress.visitors, 1);
     idle.ask(1000, seconds(0)).await.unwrap();
     assert_eq!(idle.finish().await, Ok(()));
+}
+
+/// No handshake can start with an onion key of zeros, and that shows before the guard has answered.
+#[tokio::test(start_paused = true)]
+async fn a_rendezvous_point_with_an_unusable_key_moves_the_service_off_no_guard() {
+    let net = hosting(12, 9, "").await;
+    let (guard, client) = (paths(&net, Errand::AwaitVisitors)[0][0].clone(), net["s0"].client());
+    let addresses = vec![([192, 0, 2, 1], 9001).into()];
+    let next = NextHop { addresses, rsa_id: [1; 20], ed25519_id: Some([1; 32]) };
+    let route = Route::hidden(Errand::MeetVisitor, LastHop::Described { next, ntor_key: [0; 32] });
+    let mut events = client.subscribe();
+    for _ in 0..10 {
+        assert!(client.onion_circuit(&route).await.is_err());
+    }
+    while let Ok(event) = events.try_recv() {
+        if let Event::Circuit(circuit) = event {
+            assert_eq!(circuit.path[0].relay.nickname, guard);
+        }
+    }
+    assert!(!net["s0"].log().contains("cannot build"), "{}", net["s0"].log());
 }

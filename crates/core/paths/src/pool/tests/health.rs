@@ -31,6 +31,23 @@ fn a_directory_with_no_path_is_named_and_logged_once() {
 }
 
 #[test]
+fn a_client_that_is_only_for_onion_services_needs_no_exit_but_a_path() {
+    let onions = || Settings { keep_spares: true, is_for_onions_only: true, ..settings() };
+    let mut network = Network::with(onions(), "g m1 m2");
+    network.run_for(secs(2 * 3600));
+    assert_eq!((network.pool.health(), &network.warnings[..]), (Ok(()), &[][..]));
+
+    let mut network = Network::with(onions(), "g m1 m2");
+    network.fail("m1", Fault::Down);
+    network.run_for(secs(10));
+    assert_unhealthy(&network, "(m1): destroyed");
+
+    let mut network = Network::with(onions(), "g m");
+    network.run_for(secs(10));
+    assert_unhealthy(&network, "no middle or rendezvous relay");
+}
+
+#[test]
 fn each_fault_shows_within_ten_seconds_of_a_request_and_goes_with_its_cause() {
     let faults = [
         ("g", Fault::Down, "no guard answers"),

@@ -100,8 +100,7 @@ impl Crowd {
 impl Builder {
     async fn new(config: &Config) -> anyhow::Result<Self> {
         let (env, network) = (Environment::system(), Arc::new(Tcp::default()));
-        let netdir =
-            Arc::new(fetch_once(&env, network.clone(), &config.directory_settings()).await?);
+        let netdir = fetch_once(&env, network.clone(), &config.directory_settings()).await?;
         let announced = watch::Sender::new(Some(netdir.clone()));
         let limits =
             Limits { max_queued: config.max_mem_in_queues, stall_timeout: config.stall_timeout };
