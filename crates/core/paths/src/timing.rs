@@ -64,7 +64,8 @@ impl Recent {
     /// only if it began after another had ended, which shows that the path itself is slow.
     fn note(&mut self, span: Range<Instant>, expected: Duration) {
         let time = span.end - span.start;
-        if time > expected && span.start < *self.first_late_end.get_or_insert(span.end) {
+        let is_late = time > expected && !self.times.is_empty();
+        if is_late && span.start < *self.first_late_end.get_or_insert(span.end) {
             return;
         }
         self.first_late_end = None;

@@ -27,11 +27,13 @@ impl Vanguards {
     }
 
     /// Replaces those whose time is up, or that the directory or the rules have dropped. One that
-    /// merely fails stays, or an attacker could force a change.
+    /// merely fails stays, or an attacker could force a change. The guard is not drawn, since it
+    /// could never serve.
     pub(crate) fn update(
         &mut self,
         directory: &NetDir,
         rules: &Rules,
+        guard: RsaId,
         now: Instant,
         rng: &mut impl Rng,
     ) {
@@ -46,8 +48,12 @@ impl Vanguards {
         self.0.truncate(wanted);
         let is_steady = |relay: &Relay| relay.flags.contains(Flags::STABLE | Flags::FAST);
         while self.0.len() < wanted
-            && let Some(relay) =
-                rules.draw(directory, |relay| !self.contains(relay.rsa_id), is_steady, rng)
+            && let Some(relay) = rules.draw(
+                directory,
+                |it| it.rsa_id != guard && !self.contains(it.rsa_id),
+                is_steady,
+                rng,
+            )
         {
             // The longer of two draws, which makes about a week on average.
             let mut draw = || rng.random_range(shortest..=longest);

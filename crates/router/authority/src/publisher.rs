@@ -276,7 +276,9 @@ impl Publisher {
         // Nodes may hold any that is not too far ahead for them, and take only a later one.
         let kept = cache.consensus(Flavor::Microdesc).map(|last| last.lifetime());
         let held = self.recent.iter().copied().chain(kept).filter(|it| !it.is_ahead_of(now));
-        let last = held.map(|held| held.valid_after).max();
+        // With no record, any past date may have been used. A test network's next interval is near.
+        let unknown = (!self.settings.is_test_network).then(|| now - SignedDuration::from_secs(1));
+        let last = held.map(|held| held.valid_after).max().or(unknown);
         let lifetime = Lifetime::next(last, now, interval(self.settings.is_test_network));
         let lifetime =
             self.settings.intervals_valid.map_or(lifetime, |count| lifetime.expiring_after(count));

@@ -77,7 +77,7 @@ fn refusals_name_the_line_and_the_remedy() {
         ("SocksPort=9050", "put a space for the ="),
         ("SocksPort 90500", "expected [ADDRESS:]PORT"),
         ("UseBridges 1", "bridges and pluggable transports are not supported"),
-        ("HiddenServiceDir /srv/onion", "onion services are not supported"),
+        ("HiddenServiceDir /srv/onion", "this service has no port"),
         ("ContactInfo \"open", "lacks its closing quote"),
         ("PQRequire all\nPQSuite ntor", "gives no post-quantum hop"),
         ("PQBuild one-pass\nPQSuite unauth512", "one-pass needs"),

@@ -1,5 +1,7 @@
 //! Why a visit failed, and how a program is told.
 
+use std::time::Duration;
+
 use pqntor_cell::stream::EndReason;
 use pqntor_protocol::socks::Status;
 
@@ -66,6 +68,12 @@ impl VisitError {
             Self::TimedOut(stage) => *stage,
             _ => Stage::Descriptor,
         }
+    }
+
+    /// How long to wait before a whole second visit, if one may fare better. A service whose
+    /// introduction points have just failed has new ones within seconds.
+    pub fn second_chance(&self) -> Option<Duration> {
+        matches!(self, Self::Introduction(_)).then_some(Duration::from_secs(8))
     }
 
     /// What controllers are told.

@@ -151,7 +151,7 @@ impl Pool {
         let rules = &settings.rules;
         let by_consensus = directory.param("vanguards-lite-enabled") != Some(0);
         let uses_vanguards = settings.use_vanguards.unwrap_or(by_consensus);
-        vanguards.update(&directory, rules, now.steady, rng);
+        vanguards.update(&directory, rules, guard.rsa_id, now.steady, rng);
 
         let is_new = |relay: &Relay| {
             relay.rsa_id != guard.rsa_id && last.is_none_or(|last| relay.rsa_id != last.rsa_id)

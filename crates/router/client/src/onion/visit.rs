@@ -51,6 +51,19 @@ impl Journey<'_> {
         key: Option<ClientSecretKey>,
         demand: Demand,
     ) -> Result<Joined, VisitError> {
+        let first = self.visit(key.clone(), demand).await;
+        let Some(pause) = first.as_ref().err().and_then(VisitError::second_chance) else {
+            return first;
+        };
+        sleep(pause).await;
+        self.visit(key, demand).await
+    }
+
+    async fn visit(
+        &self,
+        key: Option<ClientSecretKey>,
+        demand: Demand,
+    ) -> Result<Joined, VisitError> {
         let (env, netdir) = (&self.driver.env, self.netdir().await?);
         let calendar = Calendar::of(&netdir, self.driver.settings().is_test_network);
         let mut visit =

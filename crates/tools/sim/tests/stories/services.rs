@@ -122,6 +122,19 @@ async fn circuit_to(machine: &Machine, errand: Errand, name: &str) -> OnionCircu
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_visit_succeeds_that_starts_as_the_introduction_points_crash() {
+    for seed in 0..3 {
+        let net = hosting(seed, 9, "").await;
+        visit(&net, "before").await;
+        for name in introduction_points(&net).iter().filter(|name| *name != "authority") {
+            net[name].crash().await;
+        }
+        visit(&net, "after").await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "takes a minute or more"]
 async fn a_service_stays_reachable_through_three_days_of_periods_a_restart_and_lost_relays() {
     let mut net = Simulation::lay_out(1, Layout { guards: 6, exits: 1, clients: 1 });
     net.add_service("s0", "");

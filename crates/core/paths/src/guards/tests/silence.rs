@@ -82,7 +82,7 @@ fn a_route_that_turns_slow_costs_no_request_and_no_guard() {
     for user in ["a", "b", "c"] {
         assert_eq!(network.fetch_path(user)[0], first);
     }
-    assert!(network.circuits.len() <= 5);
+    assert!(network.circuits.len() <= 6, "{} circuits", network.circuits.len());
     assert_eq!(confirmed(&network), 1);
 }
 

@@ -60,7 +60,7 @@ fn the_second_hop_is_one_of_four_for_up_to_twelve_days() {
     let mut network = Network::new(RELAYS);
     let first = second_hops(&mut network);
     network.run_for(secs(23 * 3600));
-    assert!(first.len() <= 4 && second_hops(&mut network) == first, "{first:?}");
+    assert!((3..=4).contains(&first.len()) && second_hops(&mut network) == first, "{first:?}");
     network.run_for(secs(12 * 24 * 3600));
     assert_ne!(second_hops(&mut network), first);
 }
@@ -133,7 +133,7 @@ fn dictated_relays_that_fail_move_no_guard_and_draw_no_warning() {
     for fault in [Fault::Down, Fault::Frozen] {
         let mut network = with_spares(RELAYS);
         let guards = network.guards();
-        network.fail("other", fault);
+        network.fail("Unnamed", fault);
         for _ in 0..40 {
             let circuit = start(&mut network, Errand::MeetVisitor, described("other")).unwrap();
             network.run_for(secs(10));

@@ -164,7 +164,8 @@ fn a_visitor_that_asked_for_the_upgrade_never_goes_on_without_it() {
     let Network { client, events, now, .. } = &mut meeting.visitor;
     assert_eq!(*events, []);
     assert_eq!(client.open(&destination(), *now), Err(StreamError::CircuitClosed));
-    assert_eq!(client.handle_timeout(*now + PATIENCE), Err(Fault::Overdue(Owed::Handshake)));
+    let fault = (0..2).find_map(|_| client.handle_timeout(client.next_deadline()?).err());
+    assert_eq!(fault, Some(Fault::Overdue(Owed::Handshake)));
 }
 
 #[test]
