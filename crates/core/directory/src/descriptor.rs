@@ -1,6 +1,7 @@
 //! Server descriptors: what a relay says about itself, under all of its identities.
 
 mod build;
+mod capacity;
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -15,6 +16,7 @@ use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
 pub use self::build::{DescriptorKeys, Profile};
+pub use self::capacity::Capacity;
 use crate::lifetime::check_period;
 use crate::reader::{self, Item, Section};
 use crate::{Error, ExitPolicy, PortSummary, Protocols, onion_keys};

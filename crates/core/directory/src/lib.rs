@@ -33,7 +33,7 @@ pub use consensus::{
     Consensus, Flavor, Issuer, Listing, MAX_CONSENSUS_LEN, Trust, UnverifiedConsensus,
 };
 pub use descriptor::{
-    Descriptor, DescriptorKeys, MAX_DESCRIPTOR_LEN, Profile, UnverifiedDescriptor,
+    Capacity, Descriptor, DescriptorKeys, MAX_DESCRIPTOR_LEN, Profile, UnverifiedDescriptor,
 };
 pub use error::Error;
 pub use flags::Flags;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use pqntor_directory::{CLOCK_TOLERANCE, Descriptor, DescriptorKeys, Profile};
+use pqntor_directory::{CLOCK_TOLERANCE, Capacity, Descriptor, DescriptorKeys, Profile};
 use pqntor_dirsync::Directory;
 use pqntor_host::{Environment, JumpDetector};
 use tokio::sync::watch;
@@ -46,15 +46,16 @@ impl Describer {
         let Environment { clock, tasks, .. } = self.env.clone();
         let (started, mut last) = (clock.instant(), None::<Edition>);
         let (mut jumps, mut is_misdated) = (JumpDetector::new(clock.clone()), false);
+        let mut capacity = self.settings.borrow().states_capacity.then(|| Capacity::new(started));
         loop {
             self.directory.until_the_clock_is_set().await;
             is_misdated |= jumps.has_jumped();
-            let mut next = self.edition();
+            let mut next = self.edition(capacity.as_mut());
             let is_wanting = is_misdated
                 || last.as_ref().is_some_and(|last| self.is_passed_over(last, &described));
             // After the clock has jumped, the key ring is about to replace an expired signing key.
             let can_sign = next.keys.signing.cert.expires() > next.published;
-            let mut pause = CLOCK_CHECK;
+            let mut pause = if capacity.is_some() { Capacity::SPAN } else { CLOCK_CHECK };
             if can_sign && (is_wanting || last.as_ref().is_none_or(|last| next.supersedes(last))) {
                 last.iter().for_each(|last| next.date_after(last));
                 let uptime = (clock.instant() - started).as_secs();
@@ -89,7 +90,13 @@ impl Describer {
             && described.borrow().as_ref().is_some_and(|own| !is_listed(&self.directory, own))
     }
 
-    fn edition(&mut self) -> Edition {
+    fn edition(&mut self, capacity: Option<&mut Capacity>) -> Edition {
+        let observed_bandwidth = capacity.map(|capacity| {
+            let Environment { counters, clock, .. } = &self.env;
+            capacity
+                .sample([counters.bytes_read.get(), counters.bytes_written.get()], clock.instant());
+            capacity.stated()
+        });
         let settings = self.settings.borrow_and_update();
         Edition {
             profile: Profile {
@@ -97,6 +104,7 @@ impl Describer {
                 addresses: self.addresses.clone(),
                 dir_port: self.dir_port,
                 bandwidth: settings.bandwidth,
+                observed_bandwidth,
                 contact: settings.contact.clone(),
                 family: settings.family.clone(),
                 policy: settings.exit_policy.clone(),

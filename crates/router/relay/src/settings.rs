@@ -12,6 +12,8 @@ pub struct Settings {
     pub contact: Option<String>,
     /// In bytes a second: the relay's weight in the choice of paths.
     pub bandwidth: u64,
+    /// Its authorities are stock ones, which weigh it by what it has been seen to carry.
+    pub states_capacity: bool,
     /// The other relays of its operator.
     pub family: Vec<RsaId>,
     /// The whole policy, with nothing left implied.

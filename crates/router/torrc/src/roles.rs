@@ -63,6 +63,7 @@ impl Config {
             nickname: self.nickname.clone(),
             contact: self.contact_info.clone(),
             bandwidth: self.advertised_bandwidth,
+            states_capacity: self.authorities.iter().all(|authority| authority.pq_id.is_none()),
             family: self.family.clone(),
             exit_policy: self.exit_policy.clone(),
             extends_to_private_addresses: self.extend_allow_private_addresses,

@@ -24,6 +24,8 @@ pub struct Profile {
     pub dir_port: u16,
     /// In bytes a second.
     pub bandwidth: u64,
+    /// How much of that it has been seen to carry, if it keeps count.
+    pub observed_bandwidth: Option<u64>,
     pub contact: Option<String>,
     pub family: Vec<RsaId>,
     pub policy: ExitPolicy,
@@ -86,7 +88,8 @@ impl Profile {
         out.list("fingerprint", &groups.chunks(2).map(hex::encode_upper).collect::<Vec<_>>());
         // Tor reads these as signed 32-bit numbers, and refuses a rate of 0.
         let rate = self.bandwidth.clamp(1, i32::MAX as u64);
-        out.line("bandwidth", format!("{rate} {rate} {rate}"));
+        let observed = self.observed_bandwidth.map_or(rate, |observed| observed.min(rate));
+        out.line("bandwidth", format!("{rate} {rate} {observed}"));
         out.list("contact", self.contact.as_slice());
         out.list("family", &self.family.iter().map(|id| format!("${id}")).collect::<Vec<_>>());
         out.line("hidden-service-dir", "").line("tunnelled-dir-server", "");

@@ -38,9 +38,11 @@ fn a_descriptor_carries_the_profile_and_the_keys() {
         addresses: vec!["[2001:db8::1]:443".parse().unwrap(), "192.0.2.1:9001".parse().unwrap()],
         family: vec![NODES[1].rsa.public().id()],
         policy: "accept *:443, reject *:*".parse::<ExitPolicy>().unwrap().for_exit(&exit),
+        observed_bandwidth: Some(7000),
         ..node.profile()
     };
     let descriptor = profile.sign(node.keys(), NOW, 0).unwrap();
+    assert!(descriptor.text().contains("\nbandwidth 1000000 1000000 7000\n"));
     assert_eq!(descriptor.addresses, [profile.addresses[1], profile.addresses[0]]);
     assert_eq!(descriptor.pq_id, Some(node.hybrid.public().id()));
     assert_eq!(descriptor.protocols, Protocols::ours());
