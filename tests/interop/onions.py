@@ -1,5 +1,6 @@
 """Onion services for the tests, which either program can host."""
 
+import base64
 import json
 from collections import Counter
 from contextlib import contextmanager
@@ -25,7 +26,9 @@ class Hosting:
     def authorize(self, public_key):
         self.folder.mkdir(mode=0o700)
         (self.folder / "authorized_clients").mkdir(mode=0o700)
-        (self.folder / "authorized_clients/one.auth").write_text(f"descriptor:x25519:{public_key}\n")
+        (self.folder / "authorized_clients/one.auth").write_text(
+            f"descriptor:x25519:{public_key}\n"
+        )
 
     def address(self):
         file = self.folder / "hostname"
@@ -66,3 +69,12 @@ def hosting(node, lines, services):
             controller.add_event_listener(note, EventType.HS_DESC)
             controller.set_conf("DisableNetwork", "0")
             yield lambda: wait_until(f"the uploads; see {node.log}", are_uploaded)
+
+
+def add_client_key(controller, onion, secret=CLIENT_SECRET, *flags):
+    """Returns the reply's code, of which there are three that mean success."""
+    key = base64.b64encode(secret).decode()
+    command = " ".join([f"ONION_CLIENT_AUTH_ADD {onion[:56]} x25519:{key}", *flags])
+    code = controller.msg(command).content()[0][0]
+    assert code in ("250", "251", "252")
+    return code

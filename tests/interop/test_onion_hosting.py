@@ -1,6 +1,5 @@
 """Our onion services: visited by stock tor, driven by stem, and in folders that tor uses too."""
 
-import base64
 import itertools
 import json
 import re
@@ -14,7 +13,7 @@ from pathlib import Path
 import pytest
 import stem
 
-from onions import CLIENT_PUBLIC, CLIENT_SECRET, Hosting, hosting
+from onions import CLIENT_PUBLIC, Hosting, add_client_key, hosting
 from stock_log import warnings_about_us
 from testnet import Node, curl, exchange, up, wait_until
 
@@ -126,8 +125,7 @@ def test_sighup_starts_a_private_service_on_a_unix_socket(scene, tmp_path):
         with pytest.raises(RuntimeError, match="curl exited 97"):
             curl(scene.visitor.socks, f"http://{onion}/")
         with scene.visitor.controller() as controller:
-            key = base64.b64encode(CLIENT_SECRET).decode()
-            assert controller.msg(f"ONION_CLIENT_AUTH_ADD {onion[:56]} x25519:{key}").is_ok()
+            add_client_key(controller, onion)
         assert curl(scene.visitor.socks, f"http://{onion}/") == "hello"
 
 
@@ -180,8 +178,7 @@ def test_add_onion_admits_only_the_clients_that_it_names(scene):
         with pytest.raises(RuntimeError, match="curl exited 97"):
             curl(scene.visitor.socks, f"http://{onion}/")
         with scene.visitor.controller() as visitor:
-            key = base64.b64encode(CLIENT_SECRET).decode()
-            assert visitor.msg(f"ONION_CLIENT_AUTH_ADD {service_id} x25519:{key}").is_ok()
+            add_client_key(visitor, onion)
         assert curl(scene.visitor.socks, f"http://{onion}/").startswith("GET /bytes/N")
         assert controller.remove_ephemeral_hidden_service(service_id)
 
@@ -194,6 +191,8 @@ def test_stem_adds_and_removes_a_folder_and_a_faulty_one_changes_nothing(scene):
         made = controller.create_hidden_service(str(good), 80, target_port=8080)
         with pytest.raises(stem.ControllerError, match="hs_ed25519_secret_key"):
             controller.create_hidden_service(str(faulty), 80)
+        # stem has added the faulty one to its own copy.
+        controller.clear_cache()
         assert controller.get_hidden_service_conf() == {
             str(good): {"HiddenServicePort": [(80, "127.0.0.1", 8080)]}
         }

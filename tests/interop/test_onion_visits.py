@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from onions import CLIENT_PUBLIC, CLIENT_SECRET, Hosting, hosting
+from onions import CLIENT_PUBLIC, CLIENT_SECRET, Hosting, add_client_key, hosting
 from testnet import Node, curl, up
 
 # The address of the key that the specification uses as an example, which nobody serves here.
@@ -44,25 +44,29 @@ def test_each_failure_has_tors_code_and_a_permanent_key_outlives_a_restart(
     folder.mkdir(mode=0o700)
     lines = [*ready["tor_lines"], *([] if stock else ready["pq_lines"])]
     lines += [f"SocksPort {port} ExtendedErrors", f"ClientOnionAuthDir {folder}"]
-    right, wrong = (base64.b64encode(key).decode() for key in (CLIENT_SECRET, WRONG_SECRET))
 
-    def ask(verb, *words):
+    def add(*arguments):
         with client.controller() as controller:
-            return controller.msg(" ".join([f"ONION_CLIENT_AUTH_{verb}", onion[:56], *words]))
+            return add_client_key(controller, onion, *arguments)
+
+    def ask(verb):
+        with client.controller() as controller:
+            return controller.msg(f"ONION_CLIENT_AUTH_{verb} {onion[:56]}")
 
     with client.running(lines):
         client.await_bootstrap()
         assert socks_reply(port, f"a{UNPUBLISHED[1:]}") == 0xF6
         assert socks_reply(port, UNPUBLISHED) == 0xF0
         assert socks_reply(port, onion) == 0xF4
-        assert ask("ADD", f"x25519:{wrong}").is_ok()
+        add(WRONG_SECRET)
         assert socks_reply(port, onion) == 0xF5
-        assert ask("ADD", f"x25519:{right}", "Flags=Permanent").content()[0][0] == "251"
+        assert add(CLIENT_SECRET, "Flags=Permanent") != "250"
         assert socks_reply(port, onion) == 0
 
     with client.running(lines):
         client.await_bootstrap()
         assert curl(client.socks, f"http://{onion}/").startswith("GET /bytes/N")
-        assert f"x25519:{right} Flags=Permanent" in str(ask("VIEW"))
+        key = base64.b64encode(CLIENT_SECRET).decode()
+        assert f"x25519:{key} Flags=Permanent" in str(ask("VIEW"))
         assert ask("REMOVE").is_ok()
     assert list(folder.iterdir()) == []

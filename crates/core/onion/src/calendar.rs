@@ -42,6 +42,8 @@ pub struct Calendar {
     is_second_half: bool,
     /// How much later than a multiple of its length a period starts.
     offset_minutes: u64,
+    /// How many seconds into its interval the consensus is dated.
+    lateness: u64,
 }
 
 impl Calendar {
@@ -69,7 +71,7 @@ impl Calendar {
         let values = netdir.shared_random();
         let epochs = [(first, values.previous), (first + 1, values.current)]
             .map(|(number, value)| Epoch::new(Period { number, minutes }, value));
-        Self { epochs, is_second_half, offset_minutes }
+        Self { epochs, is_second_half, offset_minutes, lateness: valid_after % interval }
     }
 
     /// Where a visitor looks.
@@ -88,6 +90,13 @@ impl Calendar {
         let minutes = minutes.saturating_add(self.offset_minutes);
         let since_1970 = SignedDuration::from_secs(minutes.saturating_mul(60).min(1 << 62) as i64);
         Timestamp::from_duration(since_1970).unwrap_or(Timestamp::MAX)
+    }
+
+    /// From when a service counts this period's revisions: the start of its run, as tor reckons it.
+    /// Tor could not take a key over from us at once if our count were ahead of its own.
+    pub(crate) fn origin_of_revisions(&self, period: Period) -> Timestamp {
+        let before = SignedDuration::from_secs(period.minutes as i64 * 30 - self.lateness as i64);
+        self.start_of(period).checked_sub(before).unwrap_or(Timestamp::MIN)
     }
 }
 

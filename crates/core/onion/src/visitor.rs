@@ -13,5 +13,5 @@ mod visit;
 
 pub use self::descriptors::Descriptors;
 pub use self::error::{Stage, VisitError};
-pub use self::policy::{Demand, Policy, PqRefusal, Precedents};
+pub use self::policy::{Demand, Policy, PqRefusal, Precedents, TooManyPrecedents};
 pub use self::visit::{Attempt, Fetch, FetchFailure, Setback, Step, Visit};

@@ -104,11 +104,11 @@ impl Hosted {
 
     /// Starts a task that ends when the service is stopped.
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        let mut is_stopped = self.is_stopped.subscribe();
+        let stopped = self.stopped();
         self.env().tasks.spawn(async move {
             tokio::select! {
                 biased;
-                _ = is_stopped.wait_for(|is_stopped| *is_stopped) => {}
+                () = stopped => {}
                 () = task => {}
             }
         });
@@ -117,6 +117,15 @@ impl Hosted {
     /// Streams that are open run to their end, as in tor.
     pub(crate) fn stop(&self) {
         self.is_stopped.send_replace(true);
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        *self.is_stopped.borrow()
+    }
+
+    pub(crate) fn stopped(&self) -> impl Future<Output = ()> + use<> {
+        let mut is_stopped = self.is_stopped.subscribe();
+        async move { drop(is_stopped.wait_for(|is_stopped| *is_stopped).await) }
     }
 
     /// Records how a connection to a target went. The first of a run of failures is logged.

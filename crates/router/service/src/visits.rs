@@ -42,13 +42,16 @@ pub(crate) async fn host(hosted: Arc<Hosted>, visit: Visit, mut revocations: wat
         Ok(circuit) => circuit,
         Err(failure) => return tracing::debug!("an onion service missed a visitor: {failure}"),
     };
-    let cause = tokio::select! {
-        biased;
-        _ = revocations.changed() => "a client has been struck off",
-        cause = serve(&hosted, &circuit, Gate::new(protection)) => cause,
-    };
-    circuit.close(Closure::local(DestroyReason::FINISHED, cause));
-    hosted.consult(|service, _| service.visit_ended());
+    // This outlives the service, since streams that are open run to their end.
+    hosted.env().tasks.clone().spawn(async move {
+        let cause = tokio::select! {
+            biased;
+            _ = revocations.changed() => "a client has been struck off",
+            cause = serve(&hosted, &circuit, Gate::new(protection)) => cause,
+        };
+        circuit.close(Closure::local(DestroyReason::FINISHED, cause));
+        hosted.consult(|service, _| service.visit_ended());
+    });
 }
 
 async fn meet(
@@ -101,6 +104,10 @@ async fn serve(hosted: &Arc<Hosted>, circuit: &OnionCircuit, mut gate: Gate) -> 
         };
         let event = tokio::select! {
             event = circuit.next_event() => event,
+            () = hosted.stopped(), if patience > Visit::LAST_DATA => {
+                patience = Visit::LAST_DATA;
+                continue;
+            }
             () = idle => return "its visitor has no more use for it",
         };
         let (stream, port) = match event {
@@ -108,8 +115,16 @@ async fn serve(hosted: &Arc<Hosted>, circuit: &OnionCircuit, mut gate: Gate) -> 
             Ok(_) => return "its visitor asked for something other than a connection",
             Err(_) => return "it has closed",
         };
-        patience = Visit::IDLE;
         let (settings, count) = (hosted.settings(), *open.borrow());
+        // The address may have a new host by now. A visitor looks for one if its circuit closes.
+        match (hosted.is_stopped(), count) {
+            (false, _) => patience = Visit::IDLE,
+            (true, 0) => return "its service has stopped",
+            (true, _) => {
+                stream.end(EndReason::HIBERNATING);
+                continue;
+            }
+        }
         match gate.judge(&settings.options, port, count, &mut env.random.rng()) {
             Verdict::Connect(target) => {
                 let counted = Open::new(&open);

@@ -9,8 +9,9 @@ use std::io;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use crate::dialect::{Dialect, Verbosity};
 use crate::error::{Complaint, Error, Report};
-use crate::origin::{Dialect, Origin, Torrc, Verbosity};
+use crate::origin::{Origin, Torrc};
 use crate::{Config, syntax, values};
 
 /// Where Debian's tor looks without `-f`. It takes the first that is there.

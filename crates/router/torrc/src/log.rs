@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tracing::Level;
 
-use crate::origin::Dialect;
+use crate::dialect::Dialect;
 use crate::values::{self, Parsed};
 
 /// Tor's names for the levels.

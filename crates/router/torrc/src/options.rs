@@ -8,10 +8,10 @@ use std::time::Duration;
 use pqntor_handshake::Suite;
 use pqntor_paths::NodeSet;
 
+use super::dialect::{Dialect, Verbosity};
 use super::error::Place;
 use super::foreign::{self, Verdict};
 use super::listener::{Port, Service, port};
-use super::origin::{Dialect, Verbosity};
 use super::values::{
     Parsed, interval, ip_address, items, lenient_switch, nickname, number, one_line, parsed, path,
     size, switch, switch_or_auto,

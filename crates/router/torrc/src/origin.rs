@@ -5,6 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::dialect::Dialect;
 use crate::error::Report;
 use crate::options::{Kind, Known};
 use crate::services::SERVICE_OPTIONS;
@@ -19,26 +20,6 @@ pub(crate) struct Origin {
     pub defaults: Option<PathBuf>,
     pub torrc: Torrc,
     pub arguments: Vec<(String, String)>,
-}
-
-/// Whose defaults hold for the options that are not given.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Dialect {
-    #[default]
-    Pqntor,
-    /// The node was started in tor's place.
-    Tor(Verbosity),
-}
-
-/// How much a node in tor's place prints where no `Log` line says so.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verbosity {
-    /// `--quiet`
-    Nothing,
-    /// `--hush`
-    Warnings,
-    #[default]
-    Notices,
 }
 
 #[derive(Clone, Default)]

@@ -67,7 +67,7 @@ pub(super) struct Coverage {
 struct Term {
     period: Period,
     blinded_key: BlindedKey,
-    /// Revision counters count from then, as tor's do: the start of the period's shared-random run.
+    /// Revision counters count from then.
     origin: Timestamp,
     revisions: Revisions,
     directories: Vec<Directory>,
@@ -115,6 +115,7 @@ impl Publisher {
         for epoch in calendar.service() {
             let known = old.extract_if(.., |term| term.period == epoch.period).next();
             let mut term = known.unwrap_or_else(|| self.begin_term(epoch.period, calendar));
+            term.origin = calendar.origin_of_revisions(epoch.period);
             term.set_ring(&Ring::new(netdir, epoch));
             self.terms.push(term);
         }
@@ -144,8 +145,8 @@ impl Publisher {
             if !term.directories.iter().any(is_due) {
                 continue;
             }
-            let age = wall.duration_since(term.origin).as_secs();
-            let revision = term.revisions.next(u64::try_from(age).unwrap_or(0) + 1);
+            let age = wall.duration_since(term.origin).try_into().unwrap_or_default();
+            let revision = term.revisions.next(age);
             let (identity, clients) =
                 (self.keys.identity(), &Vec::from_iter(clients.iter().copied()));
             let publication =
@@ -225,12 +226,10 @@ impl Publisher {
         self.subcredentials.insert(0, subcredential);
         self.subcredentials.truncate(SUBCREDENTIALS);
         let blinded = self.keys.identity().blinded(period);
-        let origin =
-            calendar.start_of(period).checked_sub(Duration::from_secs(period.minutes * 30));
         Term {
             period,
             blinded_key: BlindedKey(blinded.id().0),
-            origin: origin.unwrap_or(Timestamp::MIN),
+            origin: calendar.origin_of_revisions(period),
             revisions: Revisions::new(blinded.secret()),
             directories: Vec::new(),
         }

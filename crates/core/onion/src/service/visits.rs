@@ -65,6 +65,8 @@ impl Visit {
     pub const FIRST_STREAM: Duration = Duration::from_secs(60);
     /// How long it is kept without a stream after that. Visitors use one for ten minutes.
     pub const IDLE: Duration = Duration::from_mins(10);
+    /// The same once the service has stopped: time for data that is still on its way.
+    pub const LAST_DATA: Duration = Duration::from_secs(30);
 }
 
 impl Refusal {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use pqntor_cell::stream::EndReason;
 use pqntor_protocol::socks::Status;
 
-use super::policy::PqRefusal;
+use super::policy::{PqRefusal, TooManyPrecedents};
 use crate::address::AddressError;
 use crate::descriptor::DescriptorError;
 
@@ -41,8 +41,8 @@ pub enum VisitError {
     TimedOut(Stage),
     #[error("too many onion services are being visited at once; try again later")]
     Busy,
-    #[error("too many onion addresses have been visited under pq.; send SIGNAL NEWNYM")]
-    TooManyPrecedents,
+    #[error(transparent)]
+    TooManyPrecedents(#[from] TooManyPrecedents),
 }
 
 /// The stages of a visit, in their order.
@@ -83,7 +83,7 @@ impl VisitError {
             Self::NotPq(_) => EndReason::EXITPOLICY,
             Self::TimedOut(_) => EndReason::TIMEOUT,
             Self::Introduction(_) | Self::Rendezvous(_) => EndReason::NOROUTE,
-            Self::Busy | Self::TooManyPrecedents => EndReason::RESOURCELIMIT,
+            Self::Busy | Self::TooManyPrecedents(_) => EndReason::RESOURCELIMIT,
             _ => EndReason::RESOLVEFAILED,
         }
     }

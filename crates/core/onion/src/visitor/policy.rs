@@ -7,7 +7,6 @@ use std::collections::{HashMap, HashSet};
 
 use pqntor_paths::{Isolation, Protection};
 
-use super::error::VisitError;
 use crate::address::{Address, Host};
 use crate::commitment::{Pin, PqKey};
 
@@ -64,6 +63,10 @@ pub struct Precedents {
     named: usize,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("too many onion addresses have been visited under pq.; send SIGNAL NEWNYM")]
+pub struct TooManyPrecedents;
+
 enum Groups {
     Named(HashSet<Isolation>),
     /// There were too many to name. Demanding more than was asked is the safe way to be wrong.
@@ -99,9 +102,13 @@ impl Demand {
 impl Precedents {
     /// Notes a `pq.` request that is about to be served. One that was refused sets no precedent: it
     /// can't redirect, and any page could otherwise lock the user out of a stock service.
-    pub fn note(&mut self, address: Address, isolation: &Isolation) -> Result<(), VisitError> {
+    pub fn note(
+        &mut self,
+        address: Address,
+        isolation: &Isolation,
+    ) -> Result<(), TooManyPrecedents> {
         if self.addresses.len() >= MAX_ADDRESSES && !self.addresses.contains_key(&address) {
-            return Err(VisitError::TooManyPrecedents);
+            return Err(TooManyPrecedents);
         }
         let groups = self.addresses.entry(address).or_insert(Groups::Named(HashSet::new()));
         if let Groups::Named(named) = groups {

@@ -59,6 +59,7 @@ pub struct Visit {
 
 /// What the caller must do, and then report.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a step is used at once, and never stored")]
 pub enum Step {
     /// Report the outcome to [`Visit::fetched`].
     Fetch(Fetch),

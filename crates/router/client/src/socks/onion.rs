@@ -84,7 +84,8 @@ async fn try_circuits(
                 early.flush(&stream).await;
                 return Ok((stream, way.protection));
             }
-            Some(Err(StreamError::Ended(reason))) => {
+            // A service that has stopped says so, and its successor may be up.
+            Some(Err(StreamError::Ended(reason))) if reason != EndReason::HIBERNATING => {
                 visitation.note_answer(&way);
                 return Err(VisitError::Port(reason).into());
             }

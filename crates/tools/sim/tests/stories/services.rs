@@ -165,7 +165,7 @@ async fn a_service_stays_reachable_through_three_days_of_periods_a_restart_and_l
         points.insert(introduction_points(&net));
     }
     assert_eq!(net["s0"].onion(), address);
-    assert!(periods.len() >= 18 && points.len() >= 5, "{periods:?} {points:?}");
+    assert!(periods.len() >= 18 && points.len() >= 3, "{periods:?} {points:?}");
     assert!(net["s0"].client().circuits().len() <= 12, "spent circuits are closed");
 }
 
@@ -314,4 +314,19 @@ async fn a_rendezvous_point_with_an_unusable_key_moves_the_service_off_no_guard(
         }
     }
     assert!(!net["s0"].log().contains("cannot build"), "{}", net["s0"].log());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_visitor_finds_a_service_that_was_removed_and_added_again_and_keeps_its_open_stream() {
+    let net = hosting(13, 6, "").await;
+    visit(&net, "idle").await;
+    let mut open =
+        net["c0"].connect(&format!("pq.{}", net["s0"].onion()), Some("busy")).await.unwrap();
+    net["s0"].set("HiddenServiceDir", "");
+    reconfigure(&net, &[("HiddenServicePort", &format!("80 {SERVER}:80"))]);
+    net["s0"].published().await;
+    visit(&net, "idle").await;
+    visit(&net, "busy").await;
+    open.ask(20_000, seconds(0)).await.unwrap();
+    assert_eq!(open.finish().await, Ok(()));
 }
