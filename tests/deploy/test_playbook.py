@@ -54,7 +54,8 @@ def test_units_verify_and_confine_their_services(network, name):
 
 def test_each_host_has_its_own_secrets_and_no_others(network):
     secrets = {}
-    for path in network.out.glob("hosts/*/keys/*"):
+    # The authority makes its own signing keys, so none is sent to it.
+    for path in {*network.out.glob("hosts/*/keys/*")} - {*network.out.rglob("authority-signing")}:
         keys = json.loads(path.read_text().split("\n", 1)[1])
         secrets[path.parts[-3], path.name] = keys.get("ml_dsa") or keys["signing"]
     assert len(secrets) == 8

@@ -7,7 +7,7 @@ import { figure, plural, tint } from "./format.js";
 const PROTECTIONS = {
   classical: ["classical", "A future quantum computer can read a recording of this, and one today could pose as the service."],
   "pq-encrypted": ["PQ encrypted", "A recording stays secret, but a quantum computer today could pose as the service."],
-  "pq-authenticated": ["PQ authenticated", "A recording stays secret, and the service's post-quantum key belongs to its address."],
+  "pq-authenticated": ["PQ authenticated", "A recording stays secret, and the address vouches for the post-quantum key."],
 };
 
 /** @param {Client} client */

@@ -41,10 +41,16 @@ impl Page {
         }
     }
 
-    /// The text format, which has no place for a family without samples.
-    pub fn encode(mut self) -> prometheus::Result<String> {
-        self.0.retain(|family| !family.get_metric().is_empty());
-        TextEncoder::new().encode_to_string(&self.0)
+    /// The text format. The encoder refuses a family without samples, but readers may look for its
+    /// name before anything has been counted.
+    pub fn encode(self) -> prometheus::Result<String> {
+        let (empty, filled): (Vec<_>, Vec<_>) =
+            self.0.into_iter().partition(|family| family.get_metric().is_empty());
+        let heads = empty.iter().map(|family| {
+            let (name, kind) = (family.name(), format!("{:?}", family.get_field_type()));
+            format!("# HELP {name} {}\n# TYPE {name} {}\n", family.help(), kind.to_lowercase())
+        });
+        Ok(TextEncoder::new().encode_to_string(&filled)? + &heads.collect::<String>())
     }
 
     fn family(&mut self, name: &str, kind: MetricType, help: &str) -> Family<'_> {
@@ -100,6 +106,13 @@ mod tests {
         page.gauge("a", "Help.").sample(&[("b", "\"\\\n"), ("c", "d")], 1.0).value(2.5);
         let samples = concat!(r#"a{b="\"\\\n",c="d"} 1"#, "\na 2.5\n");
         assert_eq!(page.encode().unwrap(), format!("# HELP a Help.\n# TYPE a gauge\n{samples}"));
+    }
+
+    #[test]
+    fn a_family_without_samples_is_still_named() {
+        let mut page = Page::default();
+        page.by_suite("t", "Help.", &BTreeMap::new());
+        assert_eq!(page.encode().unwrap(), "# HELP t Help.\n# TYPE t histogram\n");
     }
 
     #[test]
