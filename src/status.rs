@@ -80,6 +80,8 @@ impl fmt::Display for Status {
                 let side =
                     if circuit.purpose.starts_with("HS_SERVICE") { "a visitor of " } else { "" };
                 write!(f, "\nJoined to {side}{}: {}", onion.address, onion.protection)?;
+            } else if circuit.purpose.starts_with("HS_") {
+                write!(f, ", for onion services")?;
             }
             if !circuit.hops.is_empty() {
                 write!(f, "\n{}", table(&circuit.hops).to_string().trim_end())?;
