@@ -7,8 +7,8 @@ use std::time::Instant;
 use pqntor_cell::{BODY_LEN, Cell, Cipher, Command, Format, Message, Party, Reader, RelayCommand};
 use pqntor_handshake::fast;
 use pqntor_identity::{Ed25519Id, RsaId};
-use pqntor_protocol::{Parameters, Settings};
 use pqntor_protocol::circuit::{Answerer, RelayCircuit, RelayEvent, Side};
+use pqntor_protocol::{Parameters, Settings};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
@@ -22,8 +22,11 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         parameters: Parameters::default(),
         admit: &|_| false,
     };
-    let ((state, request), mut relay) = (fast::client_create(rng), RelayCircuit::new(1, Settings::default(), rng));
-    relay.accept(answerer.answer(Command::CREATE_FAST, &request, rng).unwrap(), Instant::now()).unwrap();
+    let ((state, request), mut relay) =
+        (fast::client_create(rng), RelayCircuit::new(1, Settings::default(), rng));
+    relay
+        .accept(answerer.answer(Command::CREATE_FAST, &request, rng).unwrap(), Instant::now())
+        .unwrap();
     let (created, mut keys) = (relay.take_output(Side::Inward), [0; Cipher::MAX_KEY_LEN]);
     fast::client_finish(state, Cell::parse(&created).unwrap().0.body).unwrap().fill(&mut keys);
     let mut layer = Cipher::Tor1.layer(Party::Client, &keys);
@@ -43,10 +46,10 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             break;
         }
         if matches!(relay.next_event(), Some(RelayEvent::Extend(_))) {
-relay.attach(2).unwrap();
-}
+            relay.attach(2).unwrap();
+        }
     }
     relay.close();
-relay.endpoint().discard();
+    relay.endpoint().discard();
     assert_eq!(relay.endpoint().buffered(), 0);
 });

@@ -10,8 +10,5 @@ use pqntor_torrc::{quote, unquote};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let _ = (wire::pairs(text), wire::secret(text));
-    assert_eq!(
-        unquote(&quote(text)).map_or(text.into(), |(bytes, _)| bytes),
-        text.as_bytes()
-    );
+    assert_eq!(unquote(&quote(text)).map_or(text.into(), |(bytes, _)| bytes), text.as_bytes());
 });

@@ -97,7 +97,7 @@ test("a circuit to an onion service shows its address and its protection", async
   const network = await up(t, "--onion");
   const page = await open(t, network.dashboard);
   await until(page, "#summary", /9 nodes up/);
-  await until(page, row("service"), /up.*service/);
+  await until(page, row("service"), /service.*up/);
   await until(page, "#circuits .circuit:has(.onion)", RegExp(`guard2?PQhybrid.*${network.onion}PQ authenticated$`));
   assert.ok(await page.locator("#circuits .circuit:not(:has(.onion))").count(), "circuits to exits have no such line");
   await photograph(page, "onion");
