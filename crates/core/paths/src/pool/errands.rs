@@ -22,7 +22,7 @@ impl Pool {
     pub fn run_errand(&mut self, route: &Route) -> Result<CircuitId, Error> {
         let directory = self.usable_directory()?;
         self.stems_wanted_until = Some(self.now.steady + PREDICTION);
-        self.want_spares();
+        self.let_errands_go_first();
         let last = match &route.last {
             LastHop::Listed(relay) => Some(relay.clone()),
             LastHop::Described { next, ntor_key } => Some(described(&directory, next, *ntor_key)?),

@@ -18,6 +18,9 @@ const STEMS: usize = 3;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
+/// A visit to an onion service is several errands in a row, on both sides.
+const PAUSE_FOR_ERRANDS: Duration = Duration::from_millis(50);
+
 /// When a circuit that no stream waits for may next be built.
 pub(super) struct Pacing {
     not_before: Instant,
@@ -42,6 +45,14 @@ impl Pool {
         if self.settings.keep_spares {
             self.wake_by(self.pacing.not_before.max(self.now.steady + SHORTEST_PAUSE));
         }
+    }
+
+    /// An errand has begun, and may take a stem. A run of them puts the spares off only once.
+    pub(super) fn let_errands_go_first(&mut self) {
+        if self.pacing.not_before < self.now.steady {
+            self.pacing.not_before = self.now.steady + PAUSE_FOR_ERRANDS;
+        }
+        self.want_spares();
     }
 
     pub(super) fn top_up(&mut self) {

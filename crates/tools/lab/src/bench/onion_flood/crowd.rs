@@ -116,7 +116,7 @@ impl Builder {
     ) -> anyhow::Result<Vec<IntroPoint>> {
         let (key, now) = (address.blinded_key(epoch.period), self.env.clock.now());
         for directory in Ring::new(&self.netdir, epoch).fetch_from(&key.0) {
-            let circuit = self.circuit_to(&directory, 0).await?;
+            let circuit = self.circuit_to(&directory, 0).await?.circuit;
             let source = Source::last_hop(&self.env, &directory, circuit, MAX_DESCRIPTOR_LEN);
             if let Ok(text) = source.get_path(&format!("/tor/hs/3/{key}")).await {
                 let sealed = SealedDescriptor::parse(text.as_bytes(), now)?;
@@ -137,11 +137,11 @@ impl Builder {
         let rng = &mut self.env.random.rng();
         let (relays, cookie) = (self.netdir.relays(), Cookie::generate(rng));
         let meeting = &relays[index % relays.len()];
-        let mut waiting = self.build(&[meeting]).await?;
+        let mut waiting = self.circuit_to(meeting, index).await?;
         waiting.circuit.attempt(|machine, _| {
             machine.listen(RelayCommand::RENDEZVOUS2);
             let reply = Some(RelayCommand::RENDEZVOUS_ESTABLISHED);
-            machine.send_to(0, RelayCommand::ESTABLISH_RENDEZVOUS, &cookie.0, reply)
+            machine.send_to(1, RelayCommand::ESTABLISH_RENDEZVOUS, &cookie.0, reply)
         });
         waiting.step().await?;
 
@@ -152,18 +152,14 @@ impl Builder {
         let relay = self.netdir.by_rsa_id(&RsaId(point.relay.links.next_hop().rsa_id));
         let way_in =
             self.circuit_to(relay.context("an introduction point is not listed")?, index).await?;
-        Ok(Visitor { way_in, introduction })
+        Ok(Visitor { way_in: way_in.circuit, introduction })
     }
 
-    /// Directories and introduction points serve nobody who comes to them directly.
-    async fn circuit_to(
-        &self,
-        last: &Arc<Relay>,
-        turn: usize,
-    ) -> anyhow::Result<Arc<Circuit<ClientCircuit>>> {
+    /// No relay serves a visitor who comes to it directly.
+    async fn circuit_to(&self, last: &Arc<Relay>, turn: usize) -> anyhow::Result<Built> {
         let others: Vec<_> =
             self.netdir.relays().iter().filter(|it| it.rsa_id != last.rsa_id).collect();
-        Ok(self.build(&[others[turn % others.len()], last]).await?.circuit)
+        self.build(&[others[turn % others.len()], last]).await
     }
 
     /// The circuit stays open as long as its link does.
