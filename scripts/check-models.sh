@@ -20,11 +20,15 @@ edit() {
         intact) ;;
         no-theft) echo '/leaks dk_/d' ;;
         x25519-broken) echo 's/PUBKEY(dh_/PUBKEY[weak](dh_/' ;;
-        ml-kem-broken) echo 's/PUBKEY(dk_/PUBKEY[weak](dk_/; /\[quantum\]/d' ;;
-        both-broken) echo 's/PUBKEY(/PUBKEY[weak](/' ;;
-        no-commitment) echo '/\[commitment\]/d' ;;
+        ml-kem-broken) echo "s/PUBKEY(dk_/PUBKEY[weak](dk_/; $(edit classical)" ;;
+        # Without a quantum computer, a descriptor's signature holds.
+        classical) echo '/\[quantum\]/d; /\[descriptor\]/s/p, s, b/[p], [s], [b]/' ;;
+        # Where only the true address is visited, the search for another is long and pointless.
+        one-address) echo '/equivalence? visited/d' ;;
+        both-broken) echo "s/PUBKEY(/PUBKEY[weak](/; $(edit one-address)" ;;
+        no-commitment) echo "/\[commitment\]/d; $(edit one-address)" ;;
         # The client visits any address that commits to the real service's key.
-        hostile) echo '/\[descriptor\]/s/: .*/: address, a, p, [s], b, signature/' ;;
+        hostile) echo '/\[descriptor\]/s/: .*/: address, p, [s], b/' ;;
         hostile-no-a) echo "$(edit hostile); /\[auth\]/s/visited, \|served, //" ;;
         hostile-no-i) echo "$(edit hostile); /\[auth\]/s/sent, \|seen, //" ;;
         hostile-no-ai) echo "$(edit hostile-no-a); $(edit hostile-no-i)" ;;
@@ -69,11 +73,11 @@ one_pass_path both-broken   c1c1c1
 onion         no-theft      c0a0c0e0e0
 onion         intact        c0a0c1e0e0
 onion         ml-kem-broken c0a0c0e0e0
-onion         both-broken   c1a1c1e1e1
-onion         no-commitment c1a1c1e1e1
+onion         both-broken   c1a1c1e1
+onion         no-commitment c1a1c1e1
 onion         hostile       c0a0c1e0e0
 onion         hostile-no-a  c0a0c1e0e0
-onion         hostile-no-i  c0a0c1e1e1
+onion         hostile-no-i  c0a0c1e0e1
 onion         hostile-no-ai c0a0c1e1e1
 END
 exit "$failed"
