@@ -60,6 +60,7 @@ pub fn run_until_stopped(
     on_start: impl FnOnce(),
 ) -> anyhow::Result<()> {
     raise_file_limit();
+    pqntor_node::tune_heap(config.threads);
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     if let Some(threads) = config.threads.map(NonZeroUsize::get) {
         runtime.worker_threads(threads);

@@ -6,6 +6,7 @@
 //! Internal to `pqntor`: this interface may change in any release.
 
 pub mod daemon;
+mod heap;
 pub mod log;
 mod metrics;
 mod node;
@@ -14,6 +15,7 @@ mod process;
 mod signals;
 pub mod tors_files;
 
+pub use heap::tune_heap;
 pub use node::{Node, StartError, Surroundings};
 pub use pqntor_control::VERSION;
 pub use process::run;

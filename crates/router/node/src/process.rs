@@ -21,7 +21,6 @@ pub async fn run(
     on_start: impl FnOnce(),
 ) -> Result<(), StartError> {
     std::thread::spawn(pqntor_handshake::warm_up);
-    keep_heap();
 
     let around = Surroundings::system(&config)?;
     remove_stale_files(&config);
@@ -43,10 +42,4 @@ pub async fn run(
             signal = signals.next() => control.signal(signal),
         }
     }
-}
-
-/// Once it has freed a block this large, glibc stops handing the heap back to the kernel between
-/// batches of cells, only to fault it in again.
-fn keep_heap() {
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(2 << 20)));
 }
