@@ -87,3 +87,12 @@ fn include_takes_tors_wildcards() {
     }
     assert!(include("d3/*.conf").warnings[0].ends_with("d3/*.conf matches no file"));
 }
+
+#[test]
+fn a_relay_states_what_it_has_carried_only_under_stock_authorities() {
+    let stock = format!("DirAuthority v3ident={0} 127.0.0.1:1 {0}", "1".repeat(40));
+    let mut config = Config::parse(&stock).unwrap();
+    assert!(config.relay_settings().states_capacity);
+    config.authorities[0].pq_id = Some(pqntor_identity::PqId([1; 32]));
+    assert!(!config.relay_settings().states_capacity);
+}
